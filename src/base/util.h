@@ -40,7 +40,13 @@
 #define fence_acquire() __sync_synchronize()
 #define fence_release() __sync_synchronize()
 #define fence_full() __sync_synchronize()
+/* Nor can it see an order that passes through another process, so these say where one may. */
+#include <sanitizer/tsan_interface.h>
+#define leaves_process(by) __tsan_release(by)
+#define enters_process(by) __tsan_acquire(by)
 #else
+#define leaves_process(by) ((void)0)
+#define enters_process(by) ((void)0)
 #define fence_acquire() atomic_thread_fence(memory_order_acquire)
 #define fence_release() atomic_thread_fence(memory_order_release)
 #define fence_full() atomic_thread_fence(memory_order_seq_cst)

@@ -21,6 +21,8 @@ void sq_complete(struct qp *qp, enum ibv_wc_status status)
 				.qp_num = qp->qpn },
 			.qp = qp,
 			.retire = qp->sq.next,
+			.follows = likely(status == IBV_WC_SUCCESS) ? qp->sq.arrivals :
+								      cq_arrivals(qp->send_cq),
 			.is_send = true,
 		};
 	cq_unlock(qp->send_cq, status == IBV_WC_SUCCESS ? NEWS_PLAIN : NEWS_ERROR);

@@ -17,6 +17,7 @@ struct local_cqe {
 	struct ibv_wc wc;
 	struct qp *qp;
 	uint32_t retire; /* of a send: polling it frees the send queue up to here */
+	uint32_t follows; /* of a send: the shared ring's entries before this position go first */
 	bool is_send;
 };
 
@@ -31,8 +32,7 @@ struct cq {
 	uint64_t *stamps; /* one for each of those, or NULL */
 	uint32_t local_head;
 	_Atomic uint32_t local_count;
-	/* How many of those were here when the shared ring's next entry was first seen, plus 1. */
-	uint32_t local_first;
+	_Atomic uint32_t arrivals; /* a hint: what cq_arrivals() last gave */
 	bool broken; /* it has overrun */
 
 	struct cq_shape shape;
@@ -64,6 +64,8 @@ int cq_poll(struct cq *cq, int count, struct ibv_wc *wc);
 /* Takes one. If the queue is stamped, *@stamp is its time by clock_now(). */
 bool cq_poll_one(struct cq *cq, struct ibv_wc *wc, uint64_t *stamp);
 void cq_arm(struct cq *cq, bool solicited_only);
+/* The position of the first entry of the shared ring that has not been published. Takes no lock. */
+uint32_t cq_arrivals(struct cq *cq);
 
 /* Adds completions: cq_lock(), cq_push() for each, then cq_unlock() with what to announce. */
 enum cq_news {

@@ -15,16 +15,34 @@ static uint64_t *stamp_at(const struct cq *cq, uint32_t i)
 	return &cq->stamps[local_at(cq, i) - cq->local];
 }
 
-/* The entry of the shared ring that is @ahead past the head, if it has been published. */
-static const struct cqe *shared_at(const struct cq *cq, uint32_t ahead)
+static const struct cqe *published(const struct cq *cq, uint32_t position)
 {
-	uint32_t position = load_acquire(&cq->head) + ahead;
 	/* Pairs with the release in a resize: the ring is at least this large. */
 	uint32_t size = __atomic_load_n(&cq->view.size, __ATOMIC_ACQUIRE);
 	const struct cqe *cqe =
 		&__atomic_load_n(&cq->view.ring, __ATOMIC_RELAXED)[position & (size - 1)];
 
 	return load_acquire(&cqe->seq) == position + 1 ? cqe : NULL;
+}
+
+/* The entry of the shared ring that is @ahead past the head, if it has been published. */
+static const struct cqe *shared_at(const struct cq *cq, uint32_t ahead)
+{
+	return published(cq, load_acquire(&cq->head) + ahead);
+}
+
+uint32_t cq_arrivals(struct cq *cq)
+{
+	uint32_t head = load_relaxed(&cq->head), end = load_relaxed(&cq->arrivals);
+
+	if (likely(!published(cq, head)))
+		return head;
+	if ((int32_t)(end - head) <= 0 || !published(cq, end - 1))
+		end = head;
+	while (published(cq, end))
+		end++;
+	store_relaxed(&cq->arrivals, end);
+	return end;
 }
 
 static COLD void overrun(struct cq *cq)
@@ -151,6 +169,8 @@ static COLD void explain_receive(const struct qp *qp, const struct recv_wqe *wqe
 static struct qp *reap(struct cq *cq, const struct cqe *cqe, struct ibv_wc *wc, bool wary)
 {
 	struct qp *qp = qp_find(cq->hca, cqe->qpn);
+
+	enters_process(cq->hca);
 	if (unlikely(!qp || qp->recv_cq != cq || cqe->incarnation != qp->incarnation ||
 		     qp->receives_flushed))
 		return NULL;
@@ -189,7 +209,6 @@ static void shared_pop(struct cq *cq, const struct cqe *cqe)
 	/* Pairs with shared_at(): a settled entry joins the private ring before it leaves this one.
 	 */
 	store_release(&cq->head, head);
-	cq->local_first = 0;
 }
 
 static void local_take(struct cq *cq, struct ibv_wc *wc)
@@ -203,20 +222,21 @@ static void local_take(struct cq *cq, struct ibv_wc *wc)
 	store_relaxed(&cq->local_count, load_relaxed(&cq->local_count) - 1);
 }
 
+static bool gives_way(const struct cq *cq, const struct local_cqe *entry)
+{
+	return entry->is_send && (int32_t)(entry->follows - load_relaxed(&cq->head)) > 0;
+}
+
 /*
- * A send's completion comes before that of the reply to it, as on hardware, so the private ring
- * goes first; but only as far as it went when the shared entry appeared, or that would starve.
+ * Merges the two rings in order of time, as on hardware: a send's completion follows the receives
+ * that were there when it left, and comes before that of the reply to it.
  */
 static inline bool take_one(struct cq *cq, struct ibv_wc *wc, uint64_t *stamp)
 {
 	for (;;) {
 		const struct cqe *cqe = shared_at(cq, 0);
-		uint32_t waiting = load_relaxed(&cq->local_count);
 
-		if (cqe && !cq->local_first)
-			cq->local_first = waiting + 1;
-		if (waiting && cq->local_first != 1) {
-			cq->local_first -= cq->local_first > 0;
+		if (load_relaxed(&cq->local_count) && (!cqe || !gives_way(cq, local_at(cq, 0)))) {
 			if (stamp)
 				*stamp = *stamp_at(cq, 0);
 			local_take(cq, wc);
@@ -308,6 +328,5 @@ void cq_purge(struct cq *cq, const struct qp *qp)
 		*local_at(cq, kept++) = *local_at(cq, i);
 	}
 	cq->local_count = kept;
-	cq->local_first = 0;
 	cq_unlock(cq, NEWS_NONE);
 }

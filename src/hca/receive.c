@@ -230,6 +230,7 @@ static inline void publish(struct hold *hold, struct cqe *cqe, enum ibv_wc_statu
 		cqe_stamp(cqe);
 	if (likely(status == IBV_WC_SUCCESS))
 		responder_advance(hold->arrival);
+	leaves_process(hold->hca);
 	hold->signal |= cq_publish(&target->cq, hold->hca->id, cqe, target->block, target->ref,
 				   solicited || status != IBV_WC_SUCCESS);
 	prefetch_for_write(

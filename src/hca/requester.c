@@ -211,6 +211,9 @@ static bool try_request(struct qp *qp)
 	enum ibv_wc_status status;
 	enum outcome outcome;
 
+	/* Not again once the peer may have seen the request, or its reply could be counted. */
+	if (wqe->signalled && !qp->sq.progress.moved && !qp->sq.progress.relayed.peer)
+		qp->sq.arrivals = cq_arrivals(qp->send_cq);
 	if (unlikely(request->traits & IS_LOCAL)) {
 		outcome = mw_execute(qp, request, &qp->sq.progress.why);
 	} else if (unlikely((status = find_data(qp, wqe, data)) != IBV_WC_SUCCESS)) {

@@ -113,6 +113,7 @@ int rq_post(struct rq *rq, const struct ibv_recv_wr *wr)
 	wqe->wr_id = wr->wr_id;
 	wqe->num_sge = wr->num_sge;
 	ticket.room = write_elements(rq, wqe, wr);
+	leaves_process(rq->hca);
 	store_release(&rq->view.tickets[rq->posted++ & rq->view.ticket_mask], ticket.word);
 	return 0;
 }

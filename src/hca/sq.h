@@ -27,6 +27,7 @@ struct sq {
 	uint32_t mask; /* the ring is a power of two, though a profile's depth may not be */
 	uint32_t opcodes; /* a bit for each that may be posted */
 	uint32_t psn;
+	uint32_t arrivals; /* at its completion queue, when the request at .next set out */
 	char *ring;
 	uint32_t wqe_size;
 

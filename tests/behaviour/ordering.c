@@ -29,6 +29,22 @@ TEST(requests_of_mixed_kinds_and_sizes_complete_in_order)
 		assert_int_equal(expect_success(pair.far, id).byte_len, sent[id]);
 }
 
+TEST(one_queue_gives_sends_and_receives_in_order_of_time)
+{
+	struct pair pair = pair_connected(.type = IBV_QPT_RC);
+
+	for (uint32_t id = 0; id < 40; id += 2) {
+		receive(pair.far, .id = id);
+		receive(pair.near, .id = id + 1);
+		post(pair.near, IBV_WR_SEND, .id = id);
+		expect_success(pair.far, id);
+		post(pair.far, IBV_WR_SEND, .id = id + 1);
+		expect_success(pair.far, id + 1);
+	}
+	for (uint32_t id = 0; id < 40; id++)
+		expect_success(pair.near, id);
+}
+
 TEST(a_waiting_send_holds_back_later_requests)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);

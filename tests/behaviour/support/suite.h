@@ -20,7 +20,11 @@
 #define US ((int64_t)1000)
 #define MS (1000 * US)
 #define SECOND (1000 * MS)
+#ifdef __SANITIZE_THREAD__
+#define PATIENCE (100 * SECOND)
+#else
 #define PATIENCE (20 * SECOND) /* for something that must happen */
+#endif
 #define GLANCE (15 * MS) /* for something that must not */
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))

@@ -17,8 +17,8 @@ struct usage usage_now(void);
 /* Lowers a limit for good, so it is for peers. */
 void lower_limit(int resource, rlim_t most);
 
-/* AddressSanitizer holds on to freed memory, so a process's size then says nothing. */
-#ifdef __SANITIZE_ADDRESS__
+/* A sanitizer holds on to freed memory, so a process's size then says nothing. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED true
 #else
 #define SANITIZED false
