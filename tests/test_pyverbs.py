@@ -27,7 +27,9 @@ def must_skip(name):
 
 def test_rdma_cores_suite_skips_only_what_the_adapter_lacks(fabric):
     runner = fabric.save("runner.py", (CHECKOUT / "tests/harness/pyverbs_suite.py").read_text())
-    results = json.loads(fabric.run("/usr/bin/python3", runner, "sib0", timeout=600).stdout)
+    run = fabric.run("/usr/bin/python3", runner, "sib0", timeout=600)
+    assert "Fatal Python error" not in run.stderr
+    results = json.loads(run.stdout)
     assert len(results) >= 170
     assert {name: result for name, result in results.items()
             if result[0] != ("skip" if must_skip(name) else "pass")} == {}

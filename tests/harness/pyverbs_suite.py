@@ -5,13 +5,13 @@ usage: pyverbs_suite.py DEVICE
 Prints a JSON object that gives each test's verdict and the text that goes with it.
 """
 
+import faulthandler
 import gzip
 import importlib
 import json
 import os
 import select
 import signal
-import socket
 import sys
 import tempfile
 import types
@@ -35,11 +35,6 @@ def load(folder, device):
     sys.path.insert(0, str(folder))
     sys.argv[1:] = ["--dev", device]
     importlib.import_module("args_parser").parser.parse_args()
-    # The suite would take 127.0.0.1 from `lo`. As in Linux, an id bound to that has no device,
-    # which pyverbs does not survive.
-    address = socket.gethostbyname(socket.gethostname())
-    importlib.import_module("tests.base").RDMATestCase.get_ip_mac_address = staticmethod(
-        lambda interface: (address, None))
     for path in sorted(folder.glob("test_*.py")):
         if not path.name.startswith(VENDORS):
             module = importlib.import_module(f"tests.{path.stem}")
@@ -77,6 +72,7 @@ def isolated(test):
 
 
 def main():
+    faulthandler.enable()  # the connection manager's tests take a crashed child for a success
     with tempfile.TemporaryDirectory() as folder:
         tests = list(load(Path(folder), sys.argv[1]))
         print(json.dumps({test.id().removeprefix("tests.test_"): isolated(test) for test in tests}))

@@ -2,6 +2,8 @@
 /* Binding and resolving, in each family. */
 #include <arpa/inet.h>
 
+#include <arpa/inet.h>
+
 #include "support.h"
 
 static void set_flag(struct rdma_cm_id *id, int option)
@@ -34,7 +36,7 @@ TEST(a_host_reaches_itself_by_any_of_its_addresses)
 
 TEST(only_an_address_of_the_host_gives_a_device)
 {
-	assert_null(listening(RDMA_PS_TCP, ip("127.0.0.1", 0))->verbs);
+	assert_null(listening(RDMA_PS_TCP, ip("0.0.0.0", 0))->verbs);
 	assert_null(listening(RDMA_PS_TCP, ip("::1", 0))->verbs);
 	assert_non_null(listening(RDMA_PS_TCP, ip(HERE, 0))->verbs);
 
@@ -45,6 +47,16 @@ TEST(only_an_address_of_the_host_gives_a_device)
 	assert_fails(rdma_bind_addr(id, ip("127.0.0.1", 0)), EINVAL);
 	resolve(id, ip("239.0.0.1", 0));
 	assert_non_null(id->verbs);
+}
+
+TEST(localhost_gives_the_only_device)
+{
+	struct rdma_cm_id *named = listening(RDMA_PS_TCP, ip("127.0.0.1", PORT));
+	struct rdma_cm_id *open = listening(RDMA_PS_TCP, ip("127.0.0.1", 0));
+
+	assert_true(named->verbs && open->verbs);
+	assert_int_equal(named->route.addr.src_sin.sin_addr.s_addr, inet_addr("127.0.0.1"));
+	assert_int_equal(open->route.addr.src_sin.sin_addr.s_addr, inet_addr(HERE));
 }
 
 TEST(a_port_has_one_owner_in_each_space)
@@ -167,6 +179,7 @@ int test_addresses(void)
 	const struct CMUnitTest tests[] = {
 		CASE(a_host_reaches_itself_by_any_of_its_addresses),
 		CASE(only_an_address_of_the_host_gives_a_device),
+		CASE(localhost_gives_the_only_device),
 		CASE(a_port_has_one_owner_in_each_space),
 		CASE(ids_that_reuse_an_address_share_it_until_one_would_listen),
 		CASE(an_ipv6_only_listener_shares_its_port_with_ipv4),

@@ -111,6 +111,26 @@ int cm_set_ack_timeout(struct cm_id *id, uint8_t code)
 	return 0;
 }
 
+/*
+ * Linux gives 127.0.0.1 no device. But it is the one address that every machine has, and programs
+ * written for a real address use their device as soon as they have bound; so they get it where
+ * there is no choice. One that asks for any port is told the host's own address too: that is how
+ * libfabric finds the address which it gives to other hosts.
+ */
+static bool adopt_localhost(struct cm_id *id)
+{
+	if (id->source.family != AF_INET ||
+	    ntohl(id->source.in.sin_addr.s_addr) != INADDR_LOOPBACK ||
+	    id->cm->subnet->hosts[id->host].adapter_count != 1)
+		return false;
+	if (!address_port(&id->source)) {
+		struct in6_addr own = host_ipv4(id->cm->subnet, id->host, &id->source);
+
+		address_set_bytes(&id->source, &own);
+	}
+	return true;
+}
+
 int cm_bind(struct cm_id *id, const union cm_address *address)
 {
 	if (!address_size(address->family))
@@ -121,7 +141,8 @@ int cm_bind(struct cm_id *id, const union cm_address *address)
 	id->source = *address;
 	if (!id->has_one_family)
 		id->one_family = address->family == AF_INET;
-	int err = address_is_any(address) ? 0 : id->cm->transport->attach(id);
+	int err =
+		adopt_localhost(id) || !address_is_any(address) ? id->cm->transport->attach(id) : 0;
 	if (!err)
 		err = binding_add(id);
 	if (err) {

@@ -11,7 +11,7 @@ struct cm_transport {
 	void (*free)(struct cm *cm);
 	void (*release)(struct cm_id *id);
 
-	/* Gives the id the device that has its source address, which is a particular one. */
+	/* Gives the id the device that has its source address, which is not the wildcard. */
 	int (*attach)(struct cm_id *id);
 	/*
 	 * Gives it a device that reaches its destination, and a source address if it has none. With
