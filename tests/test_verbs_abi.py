@@ -62,6 +62,54 @@ assert ctypes.get_errno() == errno.ENOMEM
 assert verbs.ibv_close_device(context) == 0
 """
 
+# Calls libibverbs' own functions, as a program does with one that is newer than softib.
+BYPASS = """
+import ctypes, errno, re
+from ctypes import c_void_p
+ctypes.CDLL("librdmacm.so.1")
+path = re.search(r"/\\S*/libibverbs\\.so\\S*", open("/proc/self/maps").read())[0]
+dlmopen = ctypes.CDLL(None).dlmopen
+dlmopen.restype = c_void_p
+ours = ctypes.CDLL("libibverbs.so.1")
+real = ctypes.CDLL(path, handle=dlmopen(ctypes.c_long(0), path.encode(), 2), use_errno=True)
+address = lambda function: ctypes.cast(function, c_void_p).value
+assert address(ours.ibv_import_pd) != address(real.ibv_import_pd)
+for function in (ours.ibv_get_device_list, ours.ibv_open_device, ours.ibv_alloc_pd,
+                 real.ibv_import_pd, real.ibv_import_dm, real.ibv_reg_dmabuf_mr):
+    function.restype = c_void_p
+context = c_void_p(ours.ibv_open_device(c_void_p.from_address(ours.ibv_get_device_list(None))))
+pd = c_void_p(ours.ibv_alloc_pd(context))
+for function, *arguments in [(real.ibv_import_pd, context, 1), (real.ibv_import_dm, context, 1),
+                             (real.ibv_reg_dmabuf_mr, pd, 0, 8, 0, -1, 0)]:
+    ctypes.set_errno(0)
+    assert not function(*arguments) and ctypes.get_errno() == errno.EOPNOTSUPP
+"""
+
+BAD_QUERIES = """
+import ctypes
+from ctypes import c_void_p
+verbs = ctypes.CDLL("libibverbs.so.1")
+verbs.ibv_get_device_list.restype = verbs.ibv_open_device.restype = c_void_p
+context = c_void_p(verbs.ibv_open_device(c_void_p.from_address(verbs.ibv_get_device_list(None))))
+room = ctypes.create_string_buffer(256)
+assert verbs.ibv_query_port(context, 2, room) and verbs.ibv_query_gid(context, 1, 8, room)
+assert verbs.ibv_query_pkey(context, 1, -1, room) and verbs.ibv_get_pkey_index(context, 1, 0x101)
+"""
+
+
+@pytest.mark.plain_build
+def test_a_verb_that_softib_does_not_know_is_unsupported(fabric):
+    fabric.run(PYTHON, "-c", BYPASS)
+
+
+def test_a_refused_query_says_why(fabric):
+    fabric.run(PYTHON, "-c", BAD_QUERIES)
+    reasons = fabric.status()["reasons"]
+    assert [reason["text"].removeprefix("node1/sib0: ") for reason in reasons] == [
+        "a query names port 2, but the adapter has ports 1 to 1",
+        "a query names GID index 8, but the table has 0 to 7",
+        "a query names P_Key index -1, but the table has 0 to 31", "port 1 has no P_Key 0x101"]
+
 
 @pytest.mark.plain_build
 def test_names_and_rates_are_those_of_libibverbs(fabric):

@@ -323,5 +323,7 @@ EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 {
 	struct vqp *extended = container_of(qp, struct vqp, ibv);
 
-	return extended->batch ? &extended->ex : to_null(NULL, -EOPNOTSUPP);
+	return extended->batch ? &extended->ex :
+				 to_null(NULL, qp_refuse(&extended->qp, EOPNOTSUPP,
+							 "it was made without send_ops_flags"));
 }

@@ -188,7 +188,8 @@ EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, st
 					 .src_path_bits = wc->dlid_path_bits,
 					 .port_num = port_num };
 	if (port == NO_PORT)
-		return to_minus_one(-EINVAL);
+		return to_minus_one(
+			hca_refuse(hca, EINVAL, "the adapter has no port %u", port_num));
 	if (!(wc->wc_flags & IBV_WC_GRH))
 		return 0;
 
@@ -205,7 +206,11 @@ EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, st
 		.hop_limit = grh->hop_limit,
 		.traffic_class = word >> 20,
 	};
-	return to_minus_one(index < 0 ? -ENOENT : 0);
+	return to_minus_one(
+		index < 0 ? hca_refuse(hca, ENOENT,
+				       "port %u does not have the destination GID of that GRH",
+				       port_num) :
+			    0);
 }
 
 EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc,

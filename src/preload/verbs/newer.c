@@ -28,6 +28,17 @@ static struct verbs_context *find_context(void **block, const struct ibv_device 
 	return NULL;
 }
 
+/* By its handle, since a plug-in may have loaded it for itself alone. It then stays loaded. */
+static context_maker *find_maker(void)
+{
+	void *library = NEXT(dlopen)("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	void *maker = library ? dlsym(library, "_verbs_init_and_alloc_context") : NULL;
+
+	if (!maker)
+		dlerror();
+	return (context_maker *)maker;
+}
+
 /* The caller holds the devices' lock. */
 struct verbs_ex_private *fallback_operations(struct ibv_device *device)
 {
@@ -35,13 +46,10 @@ struct verbs_ex_private *fallback_operations(struct ibv_device *device)
 	static struct verbs_context *context;
 
 	if (!block) {
-		context_maker *make =
-			(context_maker *)dlsym(RTLD_NEXT, "_verbs_init_and_alloc_context");
+		context_maker *make = find_maker();
 
-		if (!make) {
-			dlerror();
+		if (!make)
 			return NULL;
-		}
 		block = make(device, -1, ROOM * sizeof(*block),
 			     (struct verbs_context *)sizeof(struct verbs_context), 0);
 		context = block ? find_context(block, device) : NULL;

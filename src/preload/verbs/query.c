@@ -102,7 +102,10 @@ int verbs_query_device_ex(struct ibv_context *context,
 	struct ibv_device_attr_ex all = { 0 };
 
 	if ((input && input->comp_mask) || size < sizeof(all.orig_attr))
-		return to_errno(-EINVAL);
+		return to_errno(
+			hca_refuse(to_context(context)->hca, EINVAL,
+				   "ibv_query_device_ex() takes no input, and at least %zu bytes",
+				   sizeof(all.orig_attr)));
 	describe_device(to_context(context)->hca, &all.orig_attr);
 	all.device_cap_flags_ex = profile_device_flags(to_context(context)->hca->subnet.profile);
 	describe_extensions(to_context(context)->hca->subnet.profile, &all);
@@ -116,7 +119,22 @@ static const struct port *find_port(struct ibv_context *context, unsigned number
 	const struct hca *hca = to_context(context)->hca;
 	uint32_t port = hca_port(hca, number);
 
-	return port == NO_PORT ? NULL : &hca->subnet.ports[port];
+	if (port != NO_PORT)
+		return &hca->subnet.ports[port];
+	log_warn(HCA_FORMAT "a query names port %u, but the adapter has ports 1 to %u",
+		 HCA_NAME(hca), number, hca->subnet.nodes[hca->node].port_count);
+	return NULL;
+}
+
+/* The same, if @index is inside one of the port's tables. */
+static const struct port *find_entry(struct ibv_context *context, unsigned number,
+				     const char *table, unsigned index, unsigned size)
+{
+	if (index < size)
+		return find_port(context, number);
+	log_warn(HCA_FORMAT "a query names %s index %d, but the table has 0 to %u",
+		 HCA_NAME(to_context(context)->hca), table, (int)index, size - 1);
+	return NULL;
 }
 
 int verbs_query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *attr,
@@ -165,9 +183,9 @@ EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 EXPORT int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index,
 			 union ibv_gid *gid)
 {
-	const struct port *port = find_port(context, port_num);
+	const struct port *port = find_entry(context, port_num, "GID", index, GIDS_PER_PORT);
 
-	if (!port || (unsigned)index >= GIDS_PER_PORT)
+	if (!port)
 		return to_minus_one(-EINVAL);
 	*gid = port_gid(port, index);
 	return 0;
@@ -177,16 +195,22 @@ EXPORT int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, uns
 			      int *type)
 {
 	*type = 0;
-	return to_minus_one(find_port(context, port_num) && index < GIDS_PER_PORT ? 0 : -EINVAL);
+	return to_minus_one(find_entry(context, port_num, "GID", index, GIDS_PER_PORT) ? 0 :
+											 -EINVAL);
 }
 
 EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
 			     struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
 {
-	const struct port *port = find_port(context, port_num);
+	const struct port *port = find_entry(context, port_num, "GID", gid_index, GIDS_PER_PORT);
 
-	if (!port || gid_index >= GIDS_PER_PORT || flags || entry_size < sizeof(*entry))
+	if (!port)
 		return to_errno(-EINVAL);
+	if (flags || entry_size < sizeof(*entry))
+		return to_errno(
+			hca_refuse(to_context(context)->hca, EINVAL,
+				   "a GID query takes no flags, and entries of at least %zu bytes",
+				   sizeof(*entry)));
 	if (!port->guids[gid_index])
 		return to_errno(-ENODATA);
 
@@ -199,15 +223,19 @@ EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uin
 EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
 				    size_t max_entries, uint32_t flags, size_t entry_size)
 {
-	const struct port *port;
+	const struct hca *hca = to_context(context)->hca;
 	size_t count = 0;
 
-	for (unsigned number = 1; (port = find_port(context, number)); number++) {
+	for (unsigned number = 1; hca_port(hca, number) != NO_PORT; number++) {
+		const struct port *port = find_port(context, number);
+
 		for (unsigned i = 0; i < GIDS_PER_PORT; i++) {
 			if (!port->guids[i])
 				continue;
-			if (count == max_entries ||
-			    _ibv_query_gid_ex(context, number, i,
+			if (count == max_entries)
+				return hca_refuse(hca, EINVAL, "the adapter has more than %zu GIDs",
+						  max_entries);
+			if (_ibv_query_gid_ex(context, number, i,
 					      (void *)((char *)entries + count++ * entry_size),
 					      flags, entry_size))
 				return -EINVAL;
@@ -218,9 +246,9 @@ EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_
 
 EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
-	const struct port *port = find_port(context, port_num);
+	const struct port *port = find_entry(context, port_num, "P_Key", index, PKEYS_PER_PORT);
 
-	if (!port || (unsigned)index >= PKEYS_PER_PORT)
+	if (!port)
 		return to_minus_one(-EINVAL);
 	*pkey = htobe16(port->pkeys[index]);
 	return 0;
@@ -233,5 +261,7 @@ EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __b
 	for (int i = 0; port && i < PKEYS_PER_PORT; i++)
 		if (port->pkeys[i] == be16toh(pkey))
 			return i;
-	return to_minus_one(port ? -ENOENT : -EINVAL);
+	return to_minus_one(port ? hca_refuse(to_context(context)->hca, ENOENT,
+					      "port %u has no P_Key %#x", port_num, be16toh(pkey)) :
+				   -EINVAL);
 }
