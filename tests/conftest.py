@@ -16,6 +16,7 @@ def pytest_addoption(parser):
                      help="the CMake build tree to test")
     parser.addoption("--fuzz-dir", type=Path, default=CHECKOUT / "build-fuzz",
                      help="the CMake build tree that holds the fuzzers")
+    parser.addoption("--seed", default="1", help="for the behaviour suite's random moments")
 
 
 @pytest.hookimpl(trylast=True)

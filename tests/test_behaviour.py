@@ -75,8 +75,8 @@ def expect_pass(suite):
     assert "SKIPPED" not in result.stdout + result.stderr, result
 
 
-def test_group(fabric, setting, group):
-    expect_pass(start(fabric, SETTINGS[setting], group))
+def test_group(fabric, setting, group, pytestconfig):
+    expect_pass(start(fabric, SETTINGS[setting], "--seed", pytestconfig.getoption("seed"), group))
 
 
 @pytest.mark.parametrize("way", WAYS)

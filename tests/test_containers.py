@@ -3,6 +3,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -87,6 +88,20 @@ def test_ib_write_bw_exchanges_addresses_over_the_containers_own_network(fabric,
     containers.spawn(1, *command, ADDRESSES[0]).wait()
     server.wait()
     assert fabric.counters("node1")["rcv_bytes"] > 100 * 65536
+
+
+def test_ucx_finds_the_adapter(containers):
+    transports = containers.spawn(0, "ucx_info", "-d").wait().stdout
+    assert "Transport: rc_verbs" in transports and "Transport: ud_verbs" in transports
+
+
+def test_an_image_with_no_providers_has_the_adapter(fabric):
+    providers, = Path("/usr/lib").glob("*/libibverbs/")
+    result = fabric.run_outside(
+        "unshare", "--user", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec",
+        f"mount -t tmpfs none /etc/libibverbs.d; mount -t tmpfs none {providers}; "
+        "softib run ibstat -l; softib run ibv_devinfo -l")
+    assert (result.stdout.split(), result.stderr) == (["sib0", "1", "HCA", "found:", "sib0"], "")
 
 
 def test_an_address_can_be_given_beside_the_daemon(fabric):

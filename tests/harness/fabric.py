@@ -156,8 +156,10 @@ class Fabric:
             "LC_ALL": "C",
             "SOFTIB_FABRIC": str(self.directory),
         }
-        if self.installation.build.sanitized:
-            log = f"log_path={self._logs}/sanitizer"
+        log = f"log_path={self._logs}/sanitizer"
+        if "thread" in self.installation.build.setting("SOFTIB_SANITIZE"):
+            environment["TSAN_OPTIONS"] = f"{log}:die_after_fork=0:atexit_sleep_ms=0"
+        elif self.installation.build.sanitized:
             environment["LD_PRELOAD"] = self.installation.build.asan_runtime
             # ASan checks a buffer after write() has returned. By then another of OpenSM's threads
             # may have had the response, and freed the request.

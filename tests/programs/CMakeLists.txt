@@ -20,16 +20,19 @@ target_link_libraries(advertised PRIVATE PkgConfig::IBVERBS)
 
 add_executable(loopback_asan loopback.c)
 target_link_libraries(loopback_asan PRIVATE PkgConfig::IBVERBS)
-target_compile_options(loopback_asan PRIVATE -fsanitize=address)
-target_link_options(loopback_asan PRIVATE -fsanitize=address)
 
 # Every call on a path that the library stands in front of: see test_sysfs.py.
 foreach(name IN ITEMS path_calls path_calls_asan)
   add_executable(${name} path_calls.c)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
-target_compile_options(path_calls_asan PRIVATE -fsanitize=address)
-target_link_options(path_calls_asan PRIVATE -fsanitize=address)
+
+if(NOT SOFTIB_SANITIZE MATCHES thread)
+  foreach(name IN ITEMS loopback_asan path_calls_asan)
+    target_compile_options(${name} PRIVATE -fsanitize=address)
+    target_link_options(${name} PRIVATE -fsanitize=address)
+  endforeach()
+endif()
 
 if(NOT SOFTIB_SANITIZE)
   foreach(kind IN ITEMS static static-pie)
