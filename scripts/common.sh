@@ -7,7 +7,7 @@ CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PYTHON=/usr/bin/python3
 
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libibverbs-dev librdmacm-dev libibumad-dev
-	libjson-c-dev libssl-dev libzstd-dev libinih-dev scdoc)
+	libjson-c-dev libssl-dev libzstd-dev libinih-dev libisal-dev scdoc)
 DEMO_PACKAGES=("${BUILD_PACKAGES[@]}" ibverbs-utils perftest zstd)
 FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev libopenmpi-dev clang libclang-rt-dev)
 GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod iproute2 ibverbs-providers xz-utils util-linux
@@ -16,7 +16,7 @@ TEST_PACKAGES=("${DEMO_PACKAGES[@]}" "${FUZZ_PACKAGES[@]}" "${GUEST_PACKAGES[@]}
 	python3-pyverbs
 	python3-pytest python3-pytest-xdist infiniband-diags opensm qperf rdmacm-utils ucx-utils
 	libfabric-bin binutils util-linux mount procps g++
-	openmpi-bin netpipe-openmpi fio gdb valgrind)
+	openmpi-bin netpipe-openmpi fio gdb valgrind tshark nftables iperf3)
 LINT_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy flake8 mypy shellcheck)
 
 say() {
@@ -56,6 +56,7 @@ have() {
 	libibumad-dev) pkg-config --exists libibumad ;;
 	libibverbs-dev) pkg-config --exists libibverbs ;;
 	libinih-dev) pkg-config --exists inih ;;
+	libisal-dev) pkg-config --exists libisal ;;
 	libjson-c-dev) pkg-config --exists json-c ;;
 	libopenmpi-dev) pkg-config --exists ompi-c ;;
 	librdmacm-dev) pkg-config --exists librdmacm ;;
@@ -63,6 +64,7 @@ have() {
 	libzstd-dev) pkg-config --exists libzstd ;;
 	netpipe-openmpi) command -v NPopenmpi ;;
 	ninja-build) command -v ninja ;;
+	nftables) PATH=$PATH:/usr/sbin command -v nft ;;
 	openmpi-bin) command -v ompi_info ;;
 	opensm) PATH=$PATH:/usr/sbin command -v opensm ;;
 	perftest) command -v ib_write_bw ;;

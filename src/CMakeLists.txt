@@ -2,6 +2,7 @@
 # The layers, lowest first. A folder includes only from those before it.
 pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c)
 pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
+pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
 include_directories("${CMAKE_CURRENT_SOURCE_DIR}" ${IBVERBS_INCLUDE_DIRS})
 add_compile_definitions(SOFTIB_VERSION="${PROJECT_VERSION}")
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -36,12 +37,14 @@ endfunction()
 
 softib_layer(base USES Threads::Threads SOURCES
   base/hash.c base/log.c base/names.c base/spinlock.c base/sys.c base/timer.c)
+softib_layer(wire USES softib_base SOURCES wire/envelope.c wire/packet.c)
+softib_layer(icrc USES softib_wire PkgConfig::ISAL SOURCES wire/icrc.c)
 softib_layer(mad USES softib_base SOURCES
   mad/agent.c mad/mad.c mad/rmpp_receive.c mad/rmpp_send.c mad/transaction.c)
 softib_layer(ipc USES softib_base SOURCES
   ipc/directory.c ipc/interfaces.c ipc/link.c ipc/socket.c)
 softib_layer(fabric USES softib_base SOURCES
-  fabric/profile.c fabric/route.c fabric/subnet.c fabric/topology.c
+  fabric/fault_rule.c fabric/owner.c fabric/profile.c fabric/route.c fabric/subnet.c fabric/topology.c
   fabric/topology/cables.c fabric/topology/comment.c fabric/topology/generate.c
   fabric/topology/guids.c fabric/topology/hosts.c fabric/topology/lines.c fabric/topology/load.c
   fabric/topology/parse.c fabric/topology/text.c)
@@ -51,18 +54,26 @@ softib_layer(hca USES softib_fabric softib_ipc ${CMAKE_DL_LIBS} SOURCES
   hca/cq_producer.c hca/dm.c hca/hca.c hca/lock.c hca/mr.c hca/mw.c hca/pd.c hca/peer.c hca/qp.c
   hca/qp_mcast.c hca/qp_modify.c hca/receive.c hca/requester.c hca/responder.c hca/rq.c
   hca/service.c hca/sq.c hca/srq.c hca/target.c hca/xrc.c
-  hca/reasons.c hca/strict.c
+  hca/handoff.c hca/injection.c hca/reasons.c hca/strict.c
   hca/memory/backing.c hca/memory/guarded.c hca/memory/keys.c hca/memory/maps.c hca/memory/pin.c
   hca/memory/reach.c hca/memory/relay.c hca/memory/view.c hca/memory/window.c)
 softib_layer(transport USES softib_hca SOURCES
   transport/direct/direct.c transport/direct/path.c)
+softib_layer(engine USES softib_wire SOURCES
+  transport/packet/answers.c transport/packet/engine.c transport/packet/execute.c
+  transport/packet/frame.c transport/packet/receiver.c transport/packet/sender.c)
+softib_layer(network USES softib_engine softib_icrc softib_hca SOURCES
+  transport/packet/endpoint.c transport/packet/endpoint_receives.c
+  transport/packet/endpoint_sends.c transport/packet/impair.c transport/packet/links.c
+  transport/packet/network.c transport/packet/udp.c)
 softib_layer(mgmt USES softib_fabric softib_mad SOURCES
   mgmt/delivery.c mgmt/directed.c mgmt/mgmt.c mgmt/ping.c mgmt/pma.c mgmt/ports.c
   mgmt/sm/lids.c mgmt/sm/routing.c mgmt/sm/sa.c mgmt/sm/sa_members.c mgmt/sm/sa_paths.c
   mgmt/sm/sa_select.c mgmt/sm/sm.c
   mgmt/sma/port_info.c mgmt/sma/port_tables.c mgmt/sma/sma.c mgmt/sma/switch.c mgmt/sma/traps.c)
 softib_layer(cm USES softib_mgmt SOURCES
-  mgmt/cm/address.c mgmt/cm/bindings.c mgmt/cm/ibcm.c mgmt/cm/ibcm_conn.c mgmt/cm/ibcm_connect.c
+  mgmt/cm/address.c mgmt/cm/bindings.c mgmt/cm/ethernet_route.c
+  mgmt/cm/ibcm.c mgmt/cm/ibcm_conn.c mgmt/cm/ibcm_connect.c
   mgmt/cm/ibcm_end.c mgmt/cm/ibcm_sidr.c mgmt/cm/id.c mgmt/cm/infiniband.c
   mgmt/cm/infiniband_route.c mgmt/cm/path.c mgmt/cm/sa_client.c mgmt/cm/sa_groups.c)
 softib_layer(ucma USES softib_cm SOURCES
@@ -96,23 +107,23 @@ set_source_files_properties(preload/verbs/dlopen.c PROPERTIES COMPILE_OPTIONS
 # Its prototypes differ from those of verbs.h on purpose.
 set_source_files_properties(preload/verbs/unsupported.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 set(versions "${CMAKE_CURRENT_SOURCE_DIR}/preload/verbs/versions.map")
-target_link_libraries(softib_preload PRIVATE softib_files softib_net softib_transport)
+target_link_libraries(softib_preload PRIVATE softib_files softib_net softib_transport softib_wire)
 target_link_options(softib_preload PRIVATE
   "LINKER:--version-script=${versions},-z,nodelete,-Bsymbolic-functions,--as-needed")
 set_target_properties(softib_preload PROPERTIES OUTPUT_NAME softib LINK_DEPENDS "${versions}"
   LIBRARY_OUTPUT_DIRECTORY "${library_out}")
 
 add_executable(softibd
-  daemon/addresses.c
+  daemon/addresses.c daemon/capture.c daemon/faults.c daemon/roce.c
   daemon/clients.c daemon/connections.c daemon/device.c daemon/handles.c daemon/loop.c
   daemon/main.c daemon/management.c daemon/mcast.c daemon/numbers.c
   daemon/sysfs.c daemon/sysfs_contents.c daemon/sysfs_writer.c daemon/ucma_device.c
-  daemon/umad.c)
-target_link_libraries(softibd PRIVATE softib_ucma softib_mgmt softib_ipc)
+  daemon/umad.c daemon/wire.c daemon/wire_mads.c)
+target_link_libraries(softibd PRIVATE softib_ucma softib_mgmt softib_network softib_ipc)
 set_target_properties(softibd PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${daemon_out}")
 
 add_executable(softib
-  cli/doctor.c
+  cli/capture.c cli/doctor.c cli/fault.c
   cli/addr.c cli/down.c cli/env.c cli/environment.c cli/fabric.c cli/launch.c cli/link.c
   cli/main.c cli/mpirun.c cli/program.c cli/report.c cli/run.c cli/status.c cli/up.c cli/upper.c)
 get_filename_component(programs_from_bin "${daemon_from_bin}" DIRECTORY)

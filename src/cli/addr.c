@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "cli/cli.h"
-#include "ipc/environment.h"
 
 int command_addr(const struct arguments *arguments)
 {
+	char address[HOST_ADDRESS_SIZE];
 	struct fabric fabric;
 
 	if (fabric_name(&fabric, arguments) || fabric_join_or_imagine(&fabric))
@@ -16,6 +16,7 @@ int command_addr(const struct arguments *arguments)
 	int host = fabric_find_host(&fabric, arguments->operands[0]);
 	if (host < 0)
 		return EXIT_FAILURE;
-	printf(HOST_ADDRESS_FORMAT "\n", HOST_ADDRESS(host));
+	host_address(&fabric.subnet, host, address);
+	puts(address);
 	return EXIT_SUCCESS;
 }

@@ -24,6 +24,9 @@ enum option_id {
 	OPTION_TOPOLOGY,
 	OPTION_SM,
 	OPTION_PROFILE,
+	OPTION_WIRE,
+	OPTION_ROCE,
+	OPTION_FAULTS,
 	OPTION_JSON,
 	OPTION_HELP,
 	OPTIONS,
@@ -42,6 +45,8 @@ int command_addr(const struct arguments *arguments);
 int command_env(const struct arguments *arguments);
 int command_doctor(const struct arguments *arguments);
 int command_link(const struct arguments *arguments);
+int command_fault(const struct arguments *arguments);
+int command_capture(const struct arguments *arguments);
 int command_mpirun(const struct arguments *arguments);
 /* Becomes the program of the upper layer that argv[0] names. */
 int command_upper(char **argv);
@@ -61,6 +66,8 @@ struct fabric {
 int fabric_name(struct fabric *fabric, const struct arguments *arguments);
 /* Returns -ENOENT, and logs nothing, if it is not running; the same for -EPROTO, if @any_build. */
 int fabric_join(struct fabric *fabric, bool any_build);
+/* Names it and joins it; it is an error if it is not running. */
+int fabric_find_running(struct fabric *fabric, const struct arguments *arguments);
 /* Joins it, having started it if need be. */
 int fabric_ensure(struct fabric *fabric, const struct arguments *arguments);
 /* Joins it if it is running; otherwise pictures the one that `softib run` would start. */
@@ -72,6 +79,10 @@ void fabric_give_up(struct fabric *fabric);
 void fabric_await_end(const struct fabric *fabric);
 /* The index of a host. */
 int fabric_find_host(const struct fabric *fabric, const char *name);
+
+/* fault.c: gives the fabric the rules of a file. */
+int faults_load(struct fabric *fabric, const char *path);
+extern const char fault_help[];
 
 /* launch.c: the path of an installed file, from its place relative to this program's. */
 int installed_path(char path[PATH_MAX], const char *relative);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Finding, checking, joining and starting a fabric. */
+#include <arpa/inet.h>
 #include <dirent.h>
 #include <poll.h>
 #include <stdio.h>
@@ -146,6 +147,16 @@ int fabric_join(struct fabric *fabric, bool any_build)
 	return err;
 }
 
+int fabric_find_running(struct fabric *fabric, const struct arguments *arguments)
+{
+	int err = fabric_name(fabric, arguments);
+
+	if (err)
+		return err;
+	err = fabric_join(fabric, false);
+	return err == -ENOENT ? link_explain(fabric->dir, err) : err;
+}
+
 /* Returns 0 if it is worth trying to join now. */
 static int try_to_start(const struct fabric *fabric, const struct arguments *arguments,
 			bool *started)
@@ -212,10 +223,42 @@ static int check_sm(const struct fabric *fabric, const struct arguments *argumen
 		    fabric->dir, running);
 }
 
-static int check_profile(const struct fabric *fabric, const struct arguments *arguments)
+static bool has_address(const struct subnet *subnet, const char *address)
+{
+	char digits[HOST_ADDRESS_SIZE], own[HOST_ADDRESS_SIZE];
+	struct in6_addr bytes;
+
+	snprintf(digits, sizeof(digits), "%.*s", (int)strcspn(address, "%"), address);
+	if (inet_pton(AF_INET6, digits, &bytes) == 1)
+		inet_ntop(AF_INET6, &bytes, digits, sizeof(digits));
+	host_address(subnet, 0, own);
+	return subnet_is_roce(subnet) && !strcmp(own, digits);
+}
+
+static int check_wire(const struct fabric *fabric, const struct arguments *arguments)
+{
+	const char *wire = arguments->option[OPTION_WIRE], *roce = arguments->option[OPTION_ROCE];
+	const char *running = fabric->link.registry->wire_client ? "packet" : "direct";
+
+	if (roce && !has_address(&fabric->subnet, roce))
+		return fail(EEXIST,
+			    "the fabric in %s is already up as %s, not RoCE on %s; end it with "
+			    "`softib down`, or use --private",
+			    fabric->dir, fabric->link.registry->topology, roce);
+	if (!wire || !strcasecmp(wire, running))
+		return 0;
+	return fail(EEXIST,
+		    "the fabric in %s is already up with --wire %s; end it with `softib down`, or "
+		    "use --private",
+		    fabric->dir, running);
+}
+
+static int check_profile(struct fabric *fabric, const struct arguments *arguments)
 {
 	const struct profile *wanted = &fabric->wanted, *running = fabric->subnet.profile;
 
+	if (subnet_is_roce(&fabric->subnet))
+		profile_fit_ethernet(&fabric->wanted);
 	if (!arguments->option[OPTION_PROFILE] || profile_equals(wanted, running))
 		return 0;
 	return fail(EEXIST,
@@ -244,8 +287,14 @@ int fabric_ensure(struct fabric *fabric, const struct arguments *arguments)
 		err = check_sm(fabric, arguments);
 	if (!err)
 		err = check_profile(fabric, arguments);
-	/* A pipe cannot be read again. */
-	return err || started ? err : check_running(fabric, arguments);
+	if (!err && !started) /* A pipe cannot be read again. */
+		err = check_running(fabric, arguments);
+	if (!err && !started)
+		err = check_wire(fabric, arguments);
+	if (!err && arguments->option[OPTION_FAULTS] &&
+	    (err = faults_load(fabric, arguments->option[OPTION_FAULTS])))
+		fabric_give_up(fabric);
+	return err;
 }
 
 int fabric_join_or_imagine(struct fabric *fabric)

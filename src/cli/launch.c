@@ -65,9 +65,17 @@ static int launch(const char *dir, int lock, int profile, const struct arguments
 {
 	const char *topology = arguments->option[OPTION_TOPOLOGY];
 	char program[PATH_MAX], failed;
-	char *argv[] = { program, (char *)dir, (char *)(topology ? topology : TOPOLOGY_DEFAULT),
+	const char *roce = arguments->option[OPTION_ROCE], *wire = arguments->option[OPTION_WIRE];
+	char *argv[] = { program,
+			 (char *)dir,
+			 (char *)(roce	   ? roce :
+				  topology ? topology :
+					     TOPOLOGY_DEFAULT),
 			 (char *)(arguments->option[OPTION_SM] ? arguments->option[OPTION_SM] :
 								 "builtin"),
+			 (char *)(roce ? "roce" :
+				  wire ? wire :
+					 "direct"),
 			 NULL };
 	int ends[2], file = -1, err = installed_path(program, SOFTIB_DAEMON);
 

@@ -9,7 +9,9 @@
 #include "base/log.h"
 #include "cli/cli.h"
 
-#define STARTS_A_FABRIC (BIT(OPTION_TOPOLOGY) | BIT(OPTION_SM) | BIT(OPTION_PROFILE))
+#define STARTS_A_FABRIC                                                                   \
+	(BIT(OPTION_TOPOLOGY) | BIT(OPTION_SM) | BIT(OPTION_PROFILE) | BIT(OPTION_WIRE) | \
+	 BIT(OPTION_ROCE) | BIT(OPTION_FAULTS))
 #define SETS_ENVIRONMENT \
 	(BIT(OPTION_HOST) | BIT(OPTION_MEMORY) | BIT(OPTION_ADDRESS) | BIT(OPTION_STRICT))
 #define ANY_NUMBER INT_MAX
@@ -34,6 +36,14 @@ static const struct {
 			"the subnet manager; none leaves that to OpenSM (default builtin)", true },
 	[OPTION_PROFILE] = { "profile", "default|no-srq|no-windows|minimal|FILE",
 			     "the adapters' limits and capabilities, if it is not up yet" },
+	[OPTION_WIRE] = { "wire", "direct|packet",
+			  "packet is slower, and can be given faults and captured (default direct)",
+			  true },
+	[OPTION_ROCE] = { "roce", "ADDRESS",
+			  "instead of a subnet, one RoCEv2 adapter on this IP address of the "
+			  "machine" },
+	[OPTION_FAULTS] = { "faults", "FILE",
+			    "rules for `softib fault`, to be in force from the start" },
 	[OPTION_JSON] = { "json", NULL, "print JSON" },
 	[OPTION_HELP] = { "help", NULL, "print this help" },
 };
@@ -57,6 +67,10 @@ static const struct command {
 	  0 },
 	{ "link", "down|up NAME[:PORT]", "cut or restore the cables of a host or a switch",
 	  command_link, 0, 2, 2 },
+	{ "fault", "RULE|load FILE|list|clear", "lose, delay or corrupt packets, or force errors",
+	  command_fault, 0, 1, ANY_NUMBER },
+	{ "capture", "FILE", "write the fabric's packets as pcap, until interrupted",
+	  command_capture, 0, 1, 1 },
 	{ "mpirun", "-np N [OPTION OF OPEN MPI...] PROGRAM...",
 	  "run an Open MPI job over the fabric, one rank a host", command_mpirun,
 	  BIT(OPTION_MEMORY) | BIT(OPTION_PRIVATE) | BIT(OPTION_STRICT) | STARTS_A_FABRIC, 1,
@@ -96,6 +110,8 @@ static void print_help(const struct command *command)
 		}
 		printf("%*s %s\n", HELP_COLUMN - width, "", options[i].help);
 	}
+	if (command->run == command_fault)
+		printf("\n%s", fault_help);
 }
 
 static bool is_one_of(const char *word, const char *choices)
@@ -169,6 +185,12 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
 	arguments->operands = argv + optind;
 	if (arguments->option[OPTION_HELP])
 		return 0;
+	const char *const *given = arguments->option;
+	if (given[OPTION_ROCE] &&
+	    (given[OPTION_TOPOLOGY] || given[OPTION_SM] ||
+	     (given[OPTION_WIRE] && strcasecmp(given[OPTION_WIRE], "packet") != 0)))
+		return fail(EINVAL, "--roce makes one adapter and no subnet, so it cannot go with "
+				    "--topology, --sm or --wire direct");
 	if (argc - optind < command->least)
 		return fail(EINVAL, "usage: softib %s [OPTION...] %s", command->name,
 			    command->operands);

@@ -108,6 +108,9 @@ static void report_port(struct json_object *to, const struct port *port, bool ha
 		"relay_errors",
 		"link_downed",
 		"bad_mads",
+		"rcv_errors",
+		"misaddressed_packets",
+		"retransmitted_packets",
 	};
 
 	add_number(to, "number", port->number);
@@ -145,9 +148,9 @@ static void report_subnet(struct json_object *to, const struct subnet *subnet)
 
 	for (uint32_t i = 0; i < subnet->count.hosts; i++) {
 		struct json_object *host = append_object(hosts);
-		char address[32];
+		char address[HOST_ADDRESS_SIZE];
 
-		snprintf(address, sizeof(address), HOST_ADDRESS_FORMAT, HOST_ADDRESS(i));
+		host_address(subnet, i, address);
 		add_bytes(host, "name", subnet->hosts[i].name, HOST_NAME_SIZE);
 		add_text(host, "address", address);
 		add_member(host, "adapters", json_object_new_array());
@@ -277,6 +280,17 @@ static void report_reasons(struct json_object *list, const struct registry *regi
 	}
 }
 
+static void report_faults(struct json_object *list, const struct faults *faults)
+{
+	for (uint32_t i = 0; i < MIN(faults->count, FAULTS_MAX); i++) {
+		struct json_object *entry = append_object(list);
+
+		add_bytes(entry, "rule", faults->rules[i].fault.text, FAULT_TEXT);
+		add_number(entry, "seen", faults->rules[i].seen);
+		add_number(entry, "hit", faults->rules[i].hit);
+	}
+}
+
 struct json_object *report_fabric(struct fabric *fabric)
 {
 	const struct registry *registry = fabric->link.registry;
@@ -288,6 +302,11 @@ struct json_object *report_fabric(struct fabric *fabric)
 	add_text(report, "fabric", fabric->dir);
 	add_number(report, "pid", fabric->link.daemon);
 	add_bytes(report, "topology", registry->topology, sizeof(registry->topology));
+	add_text(report, "wire",
+		 subnet_is_roce(&fabric->subnet) ? "roce" :
+		 registry->wire_client		 ? "packet" :
+						   "direct");
+	report_faults(add_member(report, "faults", json_object_new_array()), &registry->faults);
 	add_text(report, "sm", registry->builtin_sm ? "builtin" : "none");
 	add_bytes(report, "profile", fabric->subnet.profile->source,
 		  sizeof(fabric->subnet.profile->source));
@@ -302,7 +321,7 @@ struct json_object *report_fabric(struct fabric *fabric)
 		const struct client_entry *client = &registry->clients[slot];
 		uint32_t id = client->id;
 
-		if (id && client_is_alive(client, id))
+		if (id && id != registry->wire_client && client_is_alive(client, id))
 			report_client(append_object(processes), fabric, client, id);
 	}
 	report_reasons(add_member(report, "reasons", json_object_new_array()), registry);

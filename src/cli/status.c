@@ -84,7 +84,8 @@ static void print_tables(const struct json_object *report)
 {
 	printf("Fabric ");
 	print_name(text(report, "fabric"), 0);
-	printf("(%s, daemon %s) %s\n\n", text(report, "topology"), text(report, "pid"),
+	printf("(%s, %sdaemon %s) %s\n\n", text(report, "topology"),
+	       strcmp(text(report, "wire"), "packet") ? "" : "packet wire, ", text(report, "pid"),
 	       json_object_get_boolean(member(report, "persistent")) ? "stays until `softib down`" :
 								       "ends after its last user");
 
@@ -103,6 +104,16 @@ static void print_tables(const struct json_object *report)
 	       "QPS", "CQS", "SRQS", "MRS");
 	for_each_in(process, report, "processes")
 		print_process(process);
+}
+
+static void print_faults(const struct json_object *report)
+{
+	if (json_object_array_length(member(report, "faults")))
+		puts("\nFaults:");
+	for_each_in(fault, report, "faults") {
+		print_name(text(fault, "rule"), 40);
+		printf("%s of %s\n", text(fault, "hit"), text(fault, "seen"));
+	}
 }
 
 static void print_reasons(const struct json_object *report)
@@ -135,13 +146,7 @@ int command_status(const struct arguments *arguments)
 {
 	struct fabric fabric;
 
-	if (fabric_name(&fabric, arguments))
-		return EXIT_FAILURE;
-
-	int err = fabric_join(&fabric, false);
-	if (err == -ENOENT)
-		link_explain(fabric.dir, err);
-	if (err)
+	if (fabric_find_running(&fabric, arguments))
 		return EXIT_FAILURE;
 
 	struct json_object *report = report_fabric(&fabric);
@@ -151,6 +156,7 @@ int command_status(const struct arguments *arguments)
 					JSON_C_TO_STRING_NOSLASHESCAPE));
 	} else {
 		print_tables(report);
+		print_faults(report);
 		print_reasons(report);
 	}
 	json_object_put(report);

@@ -12,7 +12,6 @@
 
 /* Those that fit a 24-bit number, less the one that could spell the multicast number. */
 #define QP_GENERATIONS 14
-#define EVERY_NODE UINT32_MAX
 
 static void read_command(pid_t pid, char *command, size_t size)
 {
@@ -32,6 +31,34 @@ static int64_t keep(struct call *call, unsigned which, bool is_file)
 	if (handle > 0)
 		call->given.fd[which] = -1;
 	return handle;
+}
+
+static uint32_t enrol(struct daemon *daemon, struct connection *connection, uint32_t slot,
+		      uint32_t node, uint32_t arena, uint32_t doorbell)
+{
+	struct client_entry *entry = &daemon->registry->clients[slot];
+
+	memset(entry, 0, sizeof(*entry));
+	entry->node = node;
+	entry->arena = arena;
+	entry->doorbell = doorbell;
+	entry->pid = connection->pid;
+	read_command(connection->pid, entry->command, sizeof(entry->command));
+
+	daemon->clients_made = daemon->clients_made % (UINT32_MAX >> CLIENT_SLOT_BITS) + 1;
+	daemon->clients[slot] = connection;
+	if (slot >= daemon->registry->clients_end)
+		daemon->registry->clients_end = slot + 1;
+	return entry->id = connection->client = daemon->clients_made << CLIENT_SLOT_BITS | slot;
+}
+
+int64_t client_add_inside(struct daemon *daemon, struct connection *connection, int doorbell)
+{
+	*connection = (struct connection){ .pid = getpid(), .arena = -1 };
+	list_init(&connection->handles);
+
+	int64_t handle = handle_add(daemon, connection, doorbell, false);
+	return handle < 0 ? handle : enrol(daemon, connection, 0, EVERY_NODE, 0, handle);
 }
 
 int64_t call_attach(struct call *call)
@@ -58,20 +85,7 @@ int64_t call_attach(struct call *call)
 	connection->head = sys_map_file(connection->arena, 0, sizeof(struct arena_head),
 					PROT_READ | PROT_WRITE);
 
-	struct client_entry *entry = &daemon->registry->clients[slot];
-	memset(entry, 0, sizeof(*entry));
-	entry->node = node;
-	entry->arena = arena;
-	entry->doorbell = doorbell;
-	entry->pid = connection->pid;
-	read_command(connection->pid, entry->command, sizeof(entry->command));
-
-	daemon->clients_made = daemon->clients_made % (UINT32_MAX >> CLIENT_SLOT_BITS) + 1;
-	daemon->clients[slot] = connection;
-	if (slot >= daemon->registry->clients_end)
-		daemon->registry->clients_end = slot + 1;
-	entry->id = connection->client = daemon->clients_made << CLIENT_SLOT_BITS | slot;
-	return connection->client;
+	return enrol(daemon, connection, slot, node, arena, doorbell);
 }
 
 int64_t call_is_stopped(struct call *call)
@@ -90,6 +104,7 @@ int64_t call_qp_alloc(struct call *call)
 	if (!qpn)
 		return -ENOMEM;
 	registry_qp(daemon->registry, qpn)->block = 0;
+	registry_qp(daemon->registry, qpn)->number = qpn;
 	registry_qp(daemon->registry, qpn)->client = call->connection->client;
 	daemon->registry->qps_end = daemon->qp_numbers.used;
 	call->connection->qp_count++;
@@ -102,6 +117,7 @@ static bool qp_free(struct daemon *daemon, struct connection *connection, uint32
 
 	if (entry->client != connection->client || !connection->qp_count)
 		return false;
+	wire_forget(daemon, qpn);
 	entry->client = entry->block = 0;
 	number_free(&daemon->qp_numbers, qpn);
 	connection->qp_count--;

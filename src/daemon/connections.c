@@ -93,14 +93,15 @@ static const struct {
 	[IPC_LISTENERS] = { call_listeners, 1, false },
 	[IPC_SET_CABLE] = { call_set_cable, 0, false },
 	[IPC_SYSFS] = { call_sysfs, 0, false },
+	[IPC_FAULT] = { call_fault, 0, false },
+	[IPC_CAPTURE] = { call_capture, 1, false },
+	[IPC_CAPTURE_END] = { call_capture_end, 0, false },
 };
 
-static int64_t dispatch(struct call *call, ssize_t length)
+int64_t call_dispatch(struct call *call)
 {
 	const struct ipc_request *request = call->request;
 
-	if (length != sizeof(*request) || request->build != ipc_build)
-		return -EPROTO;
 	if (request->op >= IPC_OPS || (calls[request->op].for_clients && !call->connection->client))
 		return -EINVAL;
 	/* Descriptors go missing when we have no room for them. */
@@ -114,6 +115,7 @@ static void connection_close(struct daemon *daemon, struct connection *connectio
 	if (connection->client)
 		client_remove(daemon, connection);
 	handles_drop_all(daemon, connection);
+	captures_end(daemon, connection);
 	loop_remove(daemon, &connection->source);
 	free(connection);
 	daemon->users--;
@@ -128,7 +130,9 @@ static void connection_ready(struct daemon *daemon, struct source *source)
 	ssize_t length = ipc_receive(source->fd, &request, sizeof(request), &call.given);
 
 	if (length > 0) {
-		int64_t result = dispatch(&call, length);
+		int64_t result = length == sizeof(request) && request.build == ipc_build ?
+					 call_dispatch(&call) :
+					 -EPROTO;
 		struct ipc_reply reply = { ipc_build, MIN(result, 0), MAX(result, 0) };
 
 		management_run(daemon);

@@ -52,6 +52,10 @@ struct daemon {
 	struct subnet subnet;
 	struct registry *registry;
 	int subnet_fd, registry_fd;
+	void *subnet_block;
+	struct wire *wire; /* NULL on the direct one */
+	struct udp *udp; /* NULL on InfiniBand */
+	struct list captures;
 	struct mgmt mgmt;
 	struct ucma *ucma;
 	bool *has_tree; /* by host; NULL until one has */
@@ -88,6 +92,21 @@ int management_start(struct daemon *daemon, bool builtin_sm);
 uint64_t management_run(struct daemon *daemon);
 call_handler call_set_cable;
 
+/* wire.c */
+int wire_start(struct daemon *daemon);
+/* Gives the packet wire a turn. Returns when the next is due. */
+uint64_t wire_run(struct daemon *daemon);
+/* Returns whether the daemon may sleep now. */
+bool wire_doze(struct daemon *daemon);
+void wire_forget(struct daemon *daemon, uint32_t qpn);
+
+/* faults.c */
+call_handler call_fault;
+
+/* capture.c: returns how many packets they have had to leave out. */
+int64_t captures_end(struct daemon *daemon, const struct connection *owner);
+call_handler call_capture, call_capture_end;
+
 /* addresses.c */
 call_handler call_claim_address;
 
@@ -103,6 +122,7 @@ call_handler call_listeners;
 
 /* connections.c */
 int connections_listen(struct daemon *daemon);
+call_handler call_dispatch;
 
 /* numbers.c: a number is a slot plus a generation times the limit, and so is never 0. */
 int numbers_init(struct numbers *numbers, uint32_t limit);
@@ -121,6 +141,9 @@ call_handler call_share, call_share_file, call_unshare, call_fetch, call_raise;
 call_handler call_xrcd_open, call_xrcd_close;
 
 /* clients.c */
+#define EVERY_NODE UINT32_MAX
+/* Makes the daemon itself a client, of no one adapter. Takes @doorbell; returns the id. */
+int64_t client_add_inside(struct daemon *daemon, struct connection *connection, int doorbell);
 void client_remove(struct daemon *daemon, struct connection *connection);
 /* Has every client look for what has gone. */
 void clients_announce_departure(struct daemon *daemon);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * How the command starts the daemon: softibd DIR TOPOLOGY SM, with these descriptors open. Until it
+ * How the command starts the daemon: softibd DIR TOPOLOGY SM WIRE, with these descriptors open.
+ * WIRE is direct, packet or roce, and for the last TOPOLOGY is the address. Until it
  * is ready, its standard error is the command's, and its standard input is the file that TOPOLOGY
  * names, if any: that path may mean nothing outside the command, as /dev/fd/63 does.
  */

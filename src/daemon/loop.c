@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The event loop, which also decides when the fabric ends. */
 #include <limits.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include "base/sys.h"
@@ -34,11 +35,21 @@ void loop_await_room(struct daemon *daemon, struct source *source, bool awaits)
 	epoll_ctl(daemon->epoll, EPOLL_CTL_MOD, source->fd, &event);
 }
 
-static int milliseconds_until(uint64_t deadline, uint64_t now)
+/* One at a time, so that a handler may free any source. */
+static int await_event(struct daemon *daemon, struct epoll_event *event, uint64_t deadline,
+		       uint64_t now)
 {
+	struct pollfd any = { daemon->epoll, POLLIN, 0 };
+
+	if (deadline <= now || !wire_doze(daemon))
+		return epoll_wait(daemon->epoll, event, 1, 0);
 	if (deadline == NEVER)
-		return -1;
-	return deadline <= now ? 0 : MIN((deadline - now + MSEC - 1) / MSEC, INT_MAX);
+		return epoll_wait(daemon->epoll, event, 1, -1);
+	if (deadline - now >= 2 * MSEC)
+		return epoll_wait(daemon->epoll, event, 1, MIN((deadline - now) / MSEC, INT_MAX));
+
+	struct timespec rest = to_timespec(deadline - now);
+	return ppoll(&any, 1, &rest, NULL) > 0 ? epoll_wait(daemon->epoll, event, 1, 0) : 0;
 }
 
 void loop_run(struct daemon *daemon)
@@ -46,14 +57,14 @@ void loop_run(struct daemon *daemon)
 	uint64_t end = NEVER;
 
 	while (!daemon->stopping) {
-		uint64_t deadline = management_run(daemon), now = daemon->mgmt.timers.now;
+		uint64_t packets_due = daemon->wire ? wire_run(daemon) : NEVER;
+		uint64_t mads_due = management_run(daemon), now = daemon->mgmt.timers.now;
+		uint64_t deadline = MIN(packets_due, mads_due);
 		struct epoll_event event;
 
 		end = daemon->users || daemon->registry->persistent ? NEVER :
 								      MIN(end, now + LINGER);
-		/* One at a time, so that a handler may free any source. */
-		int n = epoll_wait(daemon->epoll, &event, 1,
-				   milliseconds_until(MIN(deadline, end), now));
+		int n = await_event(daemon, &event, MIN(deadline, end), now);
 		if ((n == 0 && now >= end) || (n < 0 && errno != EINTR))
 			break;
 		if (n > 0) {

@@ -17,6 +17,7 @@
 #include "base/sys.h"
 #include "daemon/daemon.h"
 #include "daemon/launch.h"
+#include "daemon/wire.h"
 #include "fabric/topology.h"
 #include "ipc/directory.h"
 #include "ipc/environment.h"
@@ -51,12 +52,13 @@ static int take_profile(struct profile *profile)
 		       fail(EPROTO, "softibd and softib are of different builds");
 }
 
-static int make_tables(struct daemon *daemon, const char *spec)
+static int make_tables(struct daemon *daemon, const char *spec, bool is_roce)
 {
 	struct topology topology;
 	struct profile profile;
 	int err = take_profile(&profile);
-	if (err || (err = topology_read(&topology, spec, STDIN_FILENO)))
+	if (err || (err = is_roce ? topology_alone(&topology) :
+				    topology_read(&topology, spec, STDIN_FILENO)))
 		return err;
 	if (topology.subnets > 1)
 		log_error("warning: %s has %u separate subnets: no switch joins them, so no packet "
@@ -69,11 +71,12 @@ static int make_tables(struct daemon *daemon, const char *spec)
 	daemon->registry =
 		block ? make_table("softib-registry", registry_size, &daemon->registry_fd) : NULL;
 	if (daemon->registry) {
+		daemon->subnet_block = block;
 		subnet_format(&daemon->subnet, block, topology.count);
 		*daemon->subnet.profile = profile;
 		topology_build(&topology, &daemon->subnet);
-		snprintf(daemon->registry->topology, sizeof(daemon->registry->topology), "%s",
-			 spec);
+		snprintf(daemon->registry->topology, sizeof(daemon->registry->topology), "%s%s",
+			 is_roce ? "RoCE on " : "", spec);
 	}
 	topology_free(&topology);
 	return daemon->registry ? 0 : -ENOMEM;
@@ -85,6 +88,8 @@ static int write_hosts(const struct daemon *daemon)
 
 	snprintf(path, sizeof(path), "%s/" FILE_HOSTS, daemon->dir);
 	FILE *file = fopen(path, "wxe");
+	if (file && daemon->udp)
+		fputs(HOSTS_ARE_REAL, file);
 	for (uint32_t i = 0; file && i < daemon->subnet.count.hosts; i++)
 		fprintf(file, HOST_ADDRESS_FORMAT " %s\n", HOST_ADDRESS(i),
 			daemon->subnet.hosts[i].name);
@@ -139,10 +144,14 @@ static int watch_for_the_end(struct daemon *daemon)
 	return loop_add(daemon, &signals);
 }
 
-static int start(struct daemon *daemon, const char *topology, const char *sm)
+static int start(struct daemon *daemon, const char *topology, const char *sm, const char *wire)
 {
+	bool is_roce = !strcmp(wire, "roce");
+
 	directory_clear(daemon->dir);
-	int err = make_tables(daemon, topology);
+	int err = make_tables(daemon, topology, is_roce);
+	if (!err && is_roce)
+		err = roce_start(daemon, topology);
 	if (!err)
 		err = write_hosts(daemon);
 	if (err)
@@ -155,7 +164,9 @@ static int start(struct daemon *daemon, const char *topology, const char *sm)
 	if (!err)
 		err = numbers_init(&daemon->qp_numbers, QPS_MAX);
 	if (!err)
-		err = management_start(daemon, strcasecmp(sm, "none") != 0);
+		err = management_start(daemon, !is_roce && strcasecmp(sm, "none") != 0);
+	if (!err && strcasecmp(wire, "direct") != 0)
+		err = wire_start(daemon);
 	if (!err)
 		err = connections_listen(daemon);
 	return err ? fail(-err, "cannot start the fabric in %s: %s", daemon->dir, strerror(-err)) :
@@ -181,19 +192,20 @@ int main(int argc, char **argv)
 {
 	static struct daemon daemon = { .lock = LAUNCH_LOCK_FD };
 
-	if (argc != 4 || !directory_is_ours(argv[1], daemon.lock)) {
+	if (argc != 5 || !directory_is_ours(argv[1], daemon.lock)) {
 		log_error("softibd is not run by hand; use `softib up`");
 		return 2;
 	}
 	log_always_errors();
 	daemon.dir = argv[1];
 	list_init(&daemon.sources);
+	list_init(&daemon.captures);
 	umask(077);
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_FSIZE);
 	signal(SIGXFSZ, SIG_IGN);
 
-	int err = start(&daemon, argv[2], argv[3]);
+	int err = start(&daemon, argv[2], argv[3], argv[4]);
 	if (!err && !chdir("/")) {
 		detach();
 		loop_run(&daemon);

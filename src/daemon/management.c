@@ -2,6 +2,7 @@
 /* Gives the management plane its time, and passes on what it changes. */
 #include "daemon/daemon.h"
 #include "daemon/ucma.h"
+#include "daemon/wire.h"
 
 static void count(struct mgmt *mgmt)
 {
@@ -18,7 +19,7 @@ static void adapter_changed(struct mgmt *mgmt, uint32_t node)
 
 int management_start(struct daemon *daemon, bool builtin_sm)
 {
-	static const struct mgmt_hooks hooks = { count, adapter_changed };
+	static const struct mgmt_hooks hooks = { count, adapter_changed, wire_take_mad };
 
 	daemon->mgmt = (struct mgmt){ .subnet = &daemon->subnet,
 				      .registry = daemon->registry,

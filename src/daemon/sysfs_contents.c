@@ -45,14 +45,16 @@ static void describe_link(struct writer *writer, const struct subnet *subnet,
 	writer_put(writer, "rate", POOLED, "%u%s Gb/sec (%uX %s)", rate / 10, rate % 10 ? ".5" : "",
 		   width_lanes(port->width), speed_name(port->speed));
 	writer_put(writer, "cap_mask", POOLED, "0x%08x", port_capabilities(subnet, port));
-	writer_put(writer, "link_layer", POOLED, "InfiniBand");
+	writer_put(writer, "link_layer", POOLED, port->is_ethernet ? "Ethernet" : "InfiniBand");
 	writer_put(writer, "phys_state", POOLED, "%u: %s", port->phys_state, phys_state);
 	writer_put(writer, "state", POOLED, "%u: %s", port->state,
 		   states[port->state % ARRAY_SIZE(states)]);
 }
 
-static void describe_gids(struct writer *writer, const char *adapter, const struct port *port)
+static void describe_gids(struct writer *writer, const struct node *node, const struct port *port)
 {
+	const char *adapter = node->name;
+
 	writer_enter(writer, PORT "/gids", adapter, port->number);
 	for (unsigned i = 0; i < GIDS_PER_PORT; i++) {
 		uint64_t prefix = port->guids[i] ? port->gid_prefix : 0;
@@ -62,10 +64,13 @@ static void describe_gids(struct writer *writer, const char *adapter, const stru
 			   GUID_PARTS(port->guids[i]));
 	}
 	writer_enter(writer, PORT "/gid_attrs/ndevs", adapter, port->number);
+	if (port->is_ethernet)
+		writer_put(writer, "0", OWN, "%s", node->interface_name);
 	writer_enter(writer, PORT "/gid_attrs/types", adapter, port->number);
 	for (unsigned i = 0; i < GIDS_PER_PORT; i++) {
 		if (port->guids[i])
-			writer_put(writer, numbered("", i).text, POOLED, "IB/RoCE v1");
+			writer_put(writer, numbered("", i).text, POOLED,
+				   port->is_ethernet ? "RoCE v2" : "IB/RoCE v1");
 		else
 			writer_remove(writer, numbered("", i).text);
 	}
@@ -78,7 +83,7 @@ void describe_ports(struct writer *writer, const struct subnet *subnet, uint32_t
 	for (unsigned number = 1; number <= node->port_count; number++) {
 		const struct port *port = &subnet->ports[node_port(node, number)];
 
-		describe_gids(writer, node->name, port);
+		describe_gids(writer, node, port);
 		writer_enter(writer, PORT "/pkeys", node->name, number);
 		for (unsigned i = 0; i < PKEYS_PER_PORT; i++)
 			writer_put(writer, numbered("", i).text, POOLED, "0x%04x", port->pkeys[i]);
@@ -103,6 +108,7 @@ static const struct counter_file {
 	{ "multicast_xmit_packets", COUNTER_MULTICAST_XMIT_PACKETS, 1, UINT64_MAX },
 	{ "multicast_rcv_packets", COUNTER_MULTICAST_RCV_PACKETS, 1, UINT64_MAX },
 	{ "link_downed", COUNTER_LINK_DOWNED, 1, UINT8_MAX },
+	{ "port_rcv_errors", COUNTER_RCV_ERRORS, 1, UINT16_MAX },
 	{ "port_xmit_discards", COUNTER_XMIT_DISCARDS, 1, UINT16_MAX },
 	{ "port_rcv_switch_relay_errors", COUNTER_RELAY_ERRORS, 1, UINT16_MAX },
 	{ .name = "VL15_dropped" },
@@ -110,7 +116,6 @@ static const struct counter_file {
 	{ .name = "link_error_recovery" },
 	{ .name = "local_link_integrity_errors" },
 	{ .name = "port_rcv_constraint_errors" },
-	{ .name = "port_rcv_errors" },
 	{ .name = "port_rcv_remote_physical_errors" },
 	{ .name = "port_xmit_constraint_errors" },
 	{ .name = "port_xmit_wait" },
@@ -140,8 +145,9 @@ void describe_counters(struct writer *writer, const struct subnet *subnet, uint3
 }
 
 /* The adapter is on no bus and has no driver. It is equally near to every processor. */
-static void describe_place(struct writer *writer, const char *adapter)
+static void describe_place(struct writer *writer, const struct node *node)
 {
+	const char *adapter = node->name;
 	long configured = sysconf(_SC_NPROCESSORS_CONF);
 	unsigned cpus = MIN(MAX(configured, 1), CPUS_MAX), whole_words = (cpus - 1) / 32;
 	char mask[CPUS_MAX / 32 * sizeof("ffffffff")];
@@ -153,8 +159,9 @@ static void describe_place(struct writer *writer, const char *adapter)
 	writer_put(writer, "numa_node", POOLED, "-1");
 	writer_put(writer, "local_cpus", POOLED, "%s", mask);
 	writer_put(writer, "local_cpulist", POOLED, cpus > 1 ? "0-%u" : "%u", cpus - 1);
-	/* The hosts' addresses are on the loopback interface. */
-	writer_enter(writer, ADAPTER "/device/net/lo", adapter);
+	/* On InfiniBand, the hosts' addresses are on the loopback interface. */
+	writer_enter(writer, ADAPTER "/device/net/%s", adapter,
+		     node->interface ? node->interface_name : "lo");
 }
 
 static void describe_adapter(struct writer *writer, const struct node *node)
@@ -168,7 +175,7 @@ static void describe_adapter(struct writer *writer, const struct node *node)
 	writer_put(writer, "hw_rev", POOLED, "0");
 	writer_put(writer, "hca_type", POOLED, "softib");
 	writer_put(writer, "board_id", POOLED, "softib");
-	describe_place(writer, node->name);
+	describe_place(writer, node);
 }
 
 /* Makes /dev/infiniband/@name and the folder that describes it, and stays in that. */

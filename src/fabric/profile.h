@@ -128,6 +128,12 @@ static inline uint8_t profile_mtu(const struct profile *profile)
 	return log2_ceil(profile->limits[LIMIT_MTU] / 128);
 }
 
+/* Takes away what a UDP socket cannot give. */
+static inline void profile_fit_ethernet(struct profile *profile)
+{
+	profile->lacks |= BIT64(CAPABILITY_MULTICAST);
+}
+
 uint64_t profile_device_flags(const struct profile *profile);
 
 /* The name of a host's adapter number @unit: the number that ends the first one's counts up. */

@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-/* The longest route that a directed-route SMP can describe; anything longer is a loop. */
-#define HOPS_MAX 64
-
 static uint32_t cross_link(const struct subnet *subnet, uint32_t from, enum lane lane,
 			   const struct traffic *count, bool multicast)
 {
@@ -99,6 +96,23 @@ uint32_t route_unicast(const struct subnet *subnet, uint32_t from, uint16_t dlid
 		       NO_PORT;
 }
 
+unsigned route_exits(const struct subnet *subnet, uint32_t from, uint16_t dlid,
+		     uint32_t exits[HOPS_MAX])
+{
+	uint32_t out = subnet->ports[from].number ? from : switch_forward(subnet, from, dlid, NULL);
+	unsigned count = 0;
+
+	while (out != NO_PORT && subnet->ports[out].number && count < HOPS_MAX) {
+		uint32_t in = route_cross(subnet, out, LANE_DATA, NULL);
+
+		exits[count++] = out;
+		out = in == NO_PORT || port_is_end(subnet, &subnet->ports[in]) ?
+			      NO_PORT :
+			      switch_forward(subnet, in, dlid, NULL);
+	}
+	return count;
+}
+
 /* Marks @port and returns true, unless it was marked: that is what ends a loop in the tables. */
 static bool port_set_add(uint64_t *set, uint32_t port)
 {
@@ -144,6 +158,16 @@ void route_multicast(const struct subnet *subnet, uint32_t from, uint16_t mlid,
 				 number))
 			out = NO_PORT;
 	}
+}
+
+bool member_is_reached(const struct mcast_entry *member, const struct subnet *subnet, uint16_t mlid,
+		       const union ibv_gid *mgid, const uint64_t *reached)
+{
+	uint32_t qpn = member->qpn, port = member->port;
+
+	return qpn && member->mlid == mlid &&
+	       !memcmp(member->mgid, mgid->raw, sizeof(member->mgid)) &&
+	       port < subnet->count.ports && port_set_has(reached, port);
 }
 
 /* Claims the part of *@total that nobody has folded yet. */

@@ -4,6 +4,10 @@
 #define SOFTIB_FABRIC_ROUTE_H
 
 #include "fabric/subnet.h"
+#include "ipc/registry.h"
+
+/* The longest route that a directed-route SMP can describe; anything longer is a loop. */
+#define HOPS_MAX 64
 
 struct traffic {
 	uint64_t packets, bytes;
@@ -15,6 +19,10 @@ struct traffic {
  */
 uint32_t route_unicast(const struct subnet *subnet, uint32_t from, uint16_t dlid,
 		       const struct traffic *count);
+
+/* Lists the ports by which such a packet leaves each node on its way, and returns how many. */
+unsigned route_exits(const struct subnet *subnet, uint32_t from, uint16_t dlid,
+		     uint32_t exits[HOPS_MAX]);
 
 /* Subnet management packets have a virtual lane of their own, which is open on any trained link. */
 enum lane {
@@ -49,6 +57,11 @@ static inline bool port_set_has(const uint64_t *set, uint32_t port)
 /* Fills @reached, of port_set_words(), with the ports that get a copy; @from is one of them. */
 void route_multicast(const struct subnet *subnet, uint32_t from, uint16_t mlid,
 		     const struct traffic *count, uint64_t *reached);
+
+/* Whether @member, which may be free or changing, gets a multicast that has @reached those ports.
+ */
+bool member_is_reached(const struct mcast_entry *member, const struct subnet *subnet, uint16_t mlid,
+		       const union ibv_gid *mgid, const uint64_t *reached);
 
 /*
  * The traffic of one sender on one route. Adding to the counters of every hop would make each

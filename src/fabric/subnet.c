@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "fabric/subnet.h"
 
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#include "ipc/environment.h"
+#include "wire/envelope.h"
+
 #include <endian.h>
 #include <string.h>
 #include <strings.h>
@@ -79,8 +85,23 @@ uint32_t host_port(const struct subnet *subnet, uint32_t host, unsigned n)
 	return NO_PORT;
 }
 
+void host_address(const struct subnet *subnet, uint32_t host, char text[HOST_ADDRESS_SIZE])
+{
+	if (!subnet_is_roce(subnet)) {
+		snprintf(text, HOST_ADDRESS_SIZE, HOST_ADDRESS_FORMAT, HOST_ADDRESS(host));
+		return;
+	}
+
+	union ibv_gid gid = port_gid(subnet->ports, 0);
+	inet_ntop(gid_is_ipv4(&gid) ? AF_INET : AF_INET6, gid.raw + (gid_is_ipv4(&gid) ? 12 : 0),
+		  text, HOST_ADDRESS_SIZE);
+}
+
 uint32_t port_capabilities(const struct subnet *subnet, const struct port *port)
 {
+	if (port->is_ethernet)
+		return IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;
+
 	uint32_t mask = IBV_PORT_TRAP_SUP | IBV_PORT_SL_MAP_SUP | IBV_PORT_SYS_IMAGE_GUID_SUP |
 			IBV_PORT_EXTENDED_SPEEDS_SUP | IBV_PORT_CAP_MASK2_SUP |
 			IBV_PORT_CAP_MASK_NOTICE_SUP;

@@ -75,6 +75,10 @@ enum counter {
 	COUNTER_RELAY_ERRORS, /* the switch had no route */
 	COUNTER_LINK_DOWNED,
 	COUNTER_BAD_MADS,
+	/* These move only on the packet wire. */
+	COUNTER_RCV_ERRORS, /* malformed, or with a wrong ICRC */
+	COUNTER_MISADDRESSED, /* for no queue pair that would take it */
+	COUNTER_RETRANSMITTED,
 	COUNTERS,
 };
 
@@ -88,6 +92,7 @@ struct port {
 	uint8_t width, speed; /* enum link_width, enum link_speed */
 	uint8_t lmc, sm_sl, subnet_timeout;
 	bool is_sm;
+	bool is_ethernet; /* its one GID is then an IP address, and it has no cable */
 	uint16_t lid, sm_lid;
 	uint64_t gid_prefix;
 	uint64_t guids[GIDS_PER_PORT];
@@ -108,6 +113,8 @@ struct node {
 	uint8_t unit; /* adapters: its number in the host */
 	char name[ADAPTER_NAME_SIZE]; /* adapters */
 	char description[65];
+	uint32_t interface; /* on Ethernet: the machine's, that has its address */
+	char interface_name[16];
 
 	/* Adapters: the latest events of its ports, in a ring. The count is stored last. */
 	_Atomic uint32_t event_count;
@@ -160,6 +167,17 @@ int subnet_find_host(const struct subnet *subnet, const char *name);
 
 /* Counts a host's ports from 0, adapter by adapter, as umadN does. NO_PORT beyond the last. */
 uint32_t host_port(const struct subnet *subnet, uint32_t host, unsigned n);
+
+#define HOST_ADDRESS_SIZE 46
+
+/* The IP address by which a host is known, in digits. */
+void host_address(const struct subnet *subnet, uint32_t host, char text[HOST_ADDRESS_SIZE]);
+
+/* A RoCE fabric has one host, with one port. */
+static inline bool subnet_is_roce(const struct subnet *subnet)
+{
+	return subnet->count.ports && subnet->ports[0].is_ethernet;
+}
 
 /* The index of a node's port, or NO_PORT if it has none of that number. */
 static inline uint32_t node_port(const struct node *node, unsigned number)

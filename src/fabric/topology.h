@@ -57,6 +57,9 @@ int topology_load(struct topology *topology, const char *spec);
 int topology_open(const char *path);
 int topology_read(struct topology *topology, const char *spec, int fd);
 
+/* One host with no cable, for RoCE. */
+int topology_alone(struct topology *topology);
+
 /* Takes any bytes as ibnetdiscover's or ibsim's format. Fills *@error in if it returns -errno. */
 int topology_parse(struct topology *topology, const void *bytes, size_t size,
 		   struct topology_error *error);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "hca/completer.h"
 
+#include "hca/handoff.h"
+
 #include <string.h>
 
 void sq_complete(struct qp *qp, enum ibv_wc_status status)
@@ -11,6 +13,8 @@ void sq_complete(struct qp *qp, enum ibv_wc_status status)
 		return;
 
 	cq_lock(qp->send_cq);
+	if (unlikely(qp->sq.shared)) /* Earlier requests have completed in the shared ring. */
+		cq_settle_locked(qp->send_cq);
 	struct local_cqe *entry = cq_push(qp->send_cq);
 	if (likely(entry))
 		*entry = (struct local_cqe){
@@ -111,6 +115,8 @@ void rq_flush(struct qp *qp)
 
 bool qp_flush(struct qp *qp)
 {
+	if (!handoff_recall(qp))
+		return false;
 	sq_abandon(qp);
 	while (qp->sq.next != qp->sq.tail)
 		sq_complete(qp, IBV_WC_WR_FLUSH_ERR);

@@ -115,7 +115,7 @@ int object_add(struct object *object, struct context *context, enum object_kind 
 	if (err)
 		return err;
 	if (hca->fatal)
-		return hca_refuse(hca, EIO, "no new %s: the fabric has gone", kinds[kind].name);
+		return hca_refuse(hca, EIO, "no new %s: %s", kinds[kind].name, hca->fatal);
 	hca->entry->objects[kind]++;
 	if (adapter_total(hca, kind) > limit) {
 		hca->entry->objects[kind]--;

@@ -44,12 +44,13 @@ void cq_arm(struct cq *cq, bool solicited_only)
 	fence_full();
 }
 
-/* An overrun is fatal to the queue, and to every queue pair that completes on it. */
-static void report_overrun(struct cq *cq)
+void cq_fail(struct cq *cq, const char *how)
 {
-	cq->overrun_reported = true;
-	log_warn(HCA_FORMAT "a completion queue of %u entries has overrun", HCA_NAME(cq->hca),
-		 cq->view.size);
+	if (cq->failed)
+		return;
+	cq->failed = true;
+	log_warn(HCA_FORMAT "a completion queue of %u entries %s", HCA_NAME(cq->hca), cq->view.size,
+		 how);
 	object_raise(&cq->object, IBV_EVENT_CQ_ERR);
 	list_for_each(struct qp, qp, &cq->object.context->objects[OBJECT_QP], object.link)
 		if ((qp->send_cq == cq || qp->recv_cq == cq) && qp_fail(qp, IBV_QPS_ERR))
@@ -80,8 +81,8 @@ static void cq_check(struct watch *watch)
 	struct cq *cq = container_of(watch, struct cq, watch);
 
 	recover(cq);
-	if (cq->view.block->overrun && !cq->overrun_reported)
-		report_overrun(cq);
+	if (cq->view.block->overrun)
+		cq_fail(cq, "has overrun");
 }
 
 /* The stamps follow the entries. */
@@ -225,7 +226,7 @@ int cq_fini(struct cq *cq)
 
 static void renew_terms(struct qp *qp, const struct cq *cq)
 {
-	for (bool done = !qp || qp->recv_cq != cq; !done;) {
+	for (bool done = !qp || (qp->recv_cq != cq && qp->send_cq != cq); !done;) {
 		enum ibv_qp_state state = qp_state(qp);
 
 		done = qp_set_terms(qp, state, state);

@@ -4,7 +4,10 @@
  *
  * A queue is two rings. Receives complete in the shared one (hca/cq_producer.h); sends and
  * flushes, which this process decides itself, go through a private one, so that they never wait
- * for a peer. To "settle" is to move everything from the first to the second, placing the
+ * for a peer. Where the daemon is the adapter, the sends that succeed complete in the shared one
+ * too.
+ *
+ * To "settle" is to move everything from the first to the second, placing the
  * payloads on the way: after that the completions depend on no key, queue pair or peer.
  */
 #ifndef SOFTIB_HCA_CQ_H
@@ -39,7 +42,7 @@ struct cq {
 	struct pd *parent;
 	struct watch watch;
 	uint32_t asked; /* entries, which may be fewer than it got */
-	bool overrun_reported;
+	bool failed;
 	struct channel *channel;
 	struct list channel_link;
 	/* Under the channel's lock. */
@@ -59,6 +62,8 @@ int cq_init(struct cq *cq, struct context *context, const struct cq_spec *spec);
 /* Keeps the completions. A queue never shrinks. */
 int cq_resize(struct cq *cq, int entries);
 int cq_fini(struct cq *cq);
+/* Fatal to the queue, and to every queue pair that completes on it. The caller holds hca.lock. */
+void cq_fail(struct cq *cq, const char *how);
 
 int cq_poll(struct cq *cq, int count, struct ibv_wc *wc);
 /* Takes one. If the queue is stamped, *@stamp is its time by clock_now(). */

@@ -200,6 +200,26 @@ static struct qp *reap(struct cq *cq, const struct cqe *cqe, struct ibv_wc *wc, 
 	return qp;
 }
 
+static bool is_of_send(const struct cqe *cqe)
+{
+	return (cqe->flags & CQE_SENT) == CQE_SENT;
+}
+
+/* The same for the daemon's completion of a send. It frees the queue up to sq.reported. */
+static __attribute__((noinline)) struct qp *reap_send(struct cq *cq, const struct cqe *cqe,
+						      struct ibv_wc *wc)
+{
+	struct qp *qp = qp_find(cq->hca, cqe->qpn);
+
+	enters_process(cq->hca);
+	if (unlikely(!qp || qp->send_cq != cq || cqe->incarnation != qp->incarnation))
+		return NULL;
+	*wc = (struct ibv_wc){ .opcode = cqe->slot, .byte_len = cqe->length, .qp_num = qp->qpn };
+	memcpy(&wc->wr_id, cqe->data, sizeof(wc->wr_id));
+	qp->sq.reported = cqe->imm;
+	return qp;
+}
+
 static void shared_pop(struct cq *cq, const struct cqe *cqe)
 {
 	uint32_t head = load_relaxed(&cq->head) + 1;
@@ -247,7 +267,11 @@ static inline bool take_one(struct cq *cq, struct ibv_wc *wc, uint64_t *stamp)
 		if (stamp)
 			memcpy(stamp, cqe->data + CQE_STAMP_AT, sizeof(*stamp));
 
-		struct qp *qp = reap(cq, cqe, wc, false);
+		struct qp *qp;
+		if (likely(!is_of_send(cqe)))
+			qp = reap(cq, cqe, wc, false);
+		else if ((qp = reap_send(cq, cqe, wc)))
+			store_release(&qp->sq.retired, qp->sq.reported);
 		shared_pop(cq, cqe);
 		if (likely(qp))
 			return true;
@@ -303,11 +327,16 @@ void cq_settle_locked(struct cq *cq)
 	for (uint32_t left = cq->view.size; left && (cqe = shared_at(cq, 0)); left--) {
 		struct ibv_wc wc;
 		/* The program may be tearing down, and have unmapped its buffers already. */
-		struct qp *qp = reap(cq, cqe, &wc, true);
+		struct qp *qp =
+			is_of_send(cqe) ? reap_send(cq, cqe, &wc) : reap(cq, cqe, &wc, true);
 		struct local_cqe *entry = qp ? cq_push(cq) : NULL;
 
 		if (entry)
-			*entry = (struct local_cqe){ .wc = wc, .qp = qp };
+			*entry = (struct local_cqe){ .wc = wc,
+						     .qp = qp,
+						     .retire = cqe->imm,
+						     .follows = load_relaxed(&cq->head),
+						     .is_send = is_of_send(cqe) };
 		if (entry && cq->stamps)
 			memcpy(&cq->stamps[entry - cq->local], cqe->data + CQE_STAMP_AT,
 			       sizeof(uint64_t));

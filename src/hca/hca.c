@@ -7,6 +7,8 @@
 
 #include "base/log.h"
 #include "base/sys.h"
+#include "hca/handoff.h"
+#include "hca/memory/guarded.h"
 #include "hca/reasons.h"
 
 static int find_adapter(struct hca *hca, uint64_t guid)
@@ -54,6 +56,8 @@ static int set_up(struct hca *hca, uint64_t guid)
 {
 	int err = find_adapter(hca, guid);
 
+	if (hca_hands_off(hca))
+		hca->options.transport = &handoff_transport;
 	if (!err)
 		err = service_init(hca);
 	if (!err)
@@ -103,6 +107,17 @@ int hca_open(const char *dir, uint64_t guid, const struct hca_options *options, 
 	else
 		*out = hca;
 	return err;
+}
+
+int hca_init_inside(struct hca *hca, uint32_t id, int doorbell)
+{
+	hca->id = id;
+	hca->entry = registry_client(hca->link.registry, id);
+	hca->service.doorbell = doorbell;
+	subnet_view(&hca->subnet, hca->link.subnet);
+	guarded_init();
+	service_hold_life(hca);
+	return peers_init(hca);
 }
 
 void hca_close(struct hca *hca)

@@ -37,7 +37,7 @@ struct hca {
 	struct client_entry *entry;
 	struct peer *self;
 	struct hca_options options;
-	atomic_bool fatal; /* the daemon has died */
+	const char *_Atomic fatal; /* why the adapter has failed, or NULL */
 
 	struct link link;
 	struct subnet subnet;
@@ -70,6 +70,11 @@ struct hca {
 
 /* Attaches to the adapter with @guid in the fabric in @dir. Logs the cause of a failure. */
 int hca_open(const char *dir, uint64_t guid, const struct hca_options *options, struct hca **out);
+/*
+ * The daemon's own attachment, as client @id, to all the adapters at once. It has no objects and
+ * no service thread, and only ever is a peer to others. The caller has filled in .link.
+ */
+int hca_init_inside(struct hca *hca, uint32_t id, int doorbell);
 /* It has no contexts left. */
 void hca_close(struct hca *hca);
 /* In the child of a fork: drops the descriptors that would make the parent seem alive. */
@@ -79,6 +84,12 @@ void hca_disown(struct hca *hca);
 static inline uint32_t hca_port(const struct hca *hca, unsigned number)
 {
 	return node_port(&hca->subnet.nodes[hca->node], number);
+}
+
+/* Whether the daemon carries its requests. */
+static inline bool hca_hands_off(const struct hca *hca)
+{
+	return hca->link.registry->wire_client;
 }
 
 static inline uint64_t hca_limit(const struct hca *hca, enum limit limit)

@@ -5,12 +5,11 @@
 
 #include "fabric/profile.h"
 #include "ipc/registry.h"
+#include "wire/envelope.h"
 
 #define MESSAGE_MAX (UINT32_C(1) << 31)
 #define QPN_MASK 0xffffffu
 #define QPN_MULTICAST QPN_MASK
-#define PSN_MASK 0xffffffu
-#define GRH_SIZE 40
 #define DEVICE_MEMORY_MAX (256 * KIB) /* for each context */
 
 #endif

@@ -56,6 +56,16 @@ int address_check(const struct hca *hca, const struct ibv_ah_attr *attr)
 	if (attr->is_global && (gid >= GIDS_PER_PORT || !hca->subnet.ports[port].guids[gid]))
 		return hca_refuse(hca, EINVAL, "the address names GID index %u, which is empty",
 				  gid);
+	if (!hca->subnet.ports[port].is_ethernet)
+		return 0;
+	if (!attr->is_global)
+		return hca_refuse(hca, EINVAL, "an address on RoCE needs is_global, and a GID");
+
+	union ibv_gid own = port_gid(&hca->subnet.ports[port], gid);
+	if (!gid_is_unicast(&attr->grh.dgid) || gid_is_ipv4(&own) != gid_is_ipv4(&attr->grh.dgid))
+		return hca_refuse(hca, EINVAL,
+				  "the destination GID is no IPv%c unicast address, as GID %u is",
+				  gid_is_ipv4(&own) ? '4' : '6', gid);
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "hca/completer.h"
+#include "hca/handoff.h"
 #include "hca/strict.h"
 #include "hca/xrc.h"
 
@@ -47,7 +48,7 @@ static void qp_check(struct watch *watch)
 		if (fresh & events[i].bit)
 			object_raise(&qp->object, events[i].type);
 	}
-	if (gate_state(gate) == IBV_QPS_ERR && !qp->receives_closed)
+	if ((gate_state(gate) == IBV_QPS_ERR && !qp->receives_closed) || handoff_calls(qp))
 		service_stall(qp->hca, &qp->sq.stall, 0, false);
 }
 
@@ -72,6 +73,18 @@ static void write_terms(const struct qp *qp, struct qp_terms *terms)
 		.min_rnr_timer = attr->min_rnr_timer,
 		.max_dest_rd_atomic = attr->max_dest_rd_atomic,
 		.incarnation = qp->incarnation,
+		.wire = {
+			.address = attr->ah_attr,
+			.life = qp->lives,
+			.send_cq = qp->send_cq->view.ref,
+			.sends = qp->sq.shared_ref,
+			.wqe_size = qp->sq.wqe_size,
+			.order = log2_ceil(qp->sq.mask + 1),
+			.timeout = attr->timeout,
+			.retry_count = attr->retry_cnt,
+			.rnr_retry = attr->rnr_retry,
+			.max_rd_atomic = attr->max_rd_atomic,
+		},
 	};
 }
 
@@ -126,6 +139,7 @@ static void life_begin(struct qp *qp, const struct qp_life *life)
 	cq_unlock(qp->recv_cq, NEWS_NONE);
 
 	qp->events_reported = 0;
+	qp->lives++;
 	qp->attr = (struct ibv_qp_attr){ .cap = {
 						 .max_send_wr = qp->sq.depth,
 						 .max_recv_wr = qp->own_rq.depth,
@@ -147,8 +161,9 @@ static void life_end(struct qp *qp)
 	list_remove(&qp->watch.link);
 	qp->block->gate = gate_with_state(qp->block->gate + GATE_VERSION, IBV_QPS_RESET);
 	sq_abandon(qp);
-	for (unsigned steps = 0; !qp->receives_closed && !rq_close(qp);)
+	for (unsigned steps = 0; !handoff_recall(qp) || (!qp->receives_closed && !rq_close(qp));)
 		backoff(&steps);
+	handoff_reset(qp);
 
 	cq_lock(qp->recv_cq);
 	qp->receives_flushed = true;
@@ -247,8 +262,9 @@ static int enrol(struct qp *qp, const struct ibv_qp_cap *cap)
 			       qpn;
 	qp->qpn = qpn;
 
-	int err = life_alloc(qp, cap, &life);
-	if (err) {
+	int err = handoff_init(qp);
+	if (err || (err = life_alloc(qp, cap, &life))) {
+		handoff_fini(qp);
 		free_number(qp);
 		return err;
 	}
@@ -308,6 +324,7 @@ static void retire(struct qp *qp)
 	spin_unlock(&qp->sq.lock);
 
 	free_number(qp);
+	handoff_fini(qp);
 	count_as_user(qp, -1);
 }
 

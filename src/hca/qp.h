@@ -41,6 +41,7 @@ struct qp {
 
 	struct watch watch;
 	uint32_t events_reported; /* bits of the gate */
+	uint32_t lives;
 	struct list groups; /* multicast */
 	struct ibv_qp_cap asked; /* which may be less than it got */
 };

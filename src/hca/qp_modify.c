@@ -5,6 +5,7 @@
 
 #include "base/names.h"
 #include "hca/completer.h"
+#include "hca/handoff.h"
 #include "hca/requester.h"
 
 #define FROM(state) BIT(IBV_QPS_##state)
@@ -189,6 +190,8 @@ static void store_values(struct qp *qp, const struct ibv_qp_attr *attr, unsigned
 		qp->block->expected_psn = attr->rq_psn & PSN_MASK;
 	if (mask & IBV_QP_SQ_PSN)
 		qp->sq.psn = attr->sq_psn & PSN_MASK;
+	if ((mask & IBV_QP_SQ_PSN) && qp->sq.shared)
+		qp->sq.shared->psn = qp->sq.psn;
 	/* Routes that were looked up on the old attributes. A drained queue has no request on one.
 	 */
 	if (mask & (IBV_QP_AV | PLACE))
@@ -208,7 +211,7 @@ static int check_move(const struct qp *qp, enum ibv_qp_state from, enum ibv_qp_s
 	if (from == IBV_QPS_SQD && to == IBV_QPS_SQD && qp->sq.draining)
 		return qp_refuse(qp, EBUSY, "its send queue has not drained yet");
 	if (qp->hca->fatal && to != IBV_QPS_ERR && to != IBV_QPS_RESET)
-		return qp_refuse(qp, EIO, "the fabric has gone");
+		return qp_refuse(qp, EIO, "%s", qp->hca->fatal);
 	return check_values(qp, attr, mask);
 }
 
@@ -264,7 +267,7 @@ void qp_query(struct qp *qp, struct ibv_qp_attr *attr)
 	*attr = qp->attr;
 	attr->qp_state = attr->cur_qp_state = qp_state(qp);
 	attr->sq_draining = attr->qp_state == IBV_QPS_SQD && qp->sq.draining;
-	attr->sq_psn = qp->sq.psn;
+	attr->sq_psn = qp->sq.shared ? qp->sq.shared->psn : qp->sq.psn;
 	attr->rq_psn = qp->block->expected_psn;
 	spin_unlock(&qp->sq.lock);
 }

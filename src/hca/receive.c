@@ -122,7 +122,7 @@ static COLD enum outcome resume(struct hold *hold, union took took)
 		if (filler && !client_is_gone(hold->hca, filler >> 32))
 			return answer(hold->arrival, OUTCOME_BUSY,
 				      "another sender is filling the receive");
-		hold->arrival->progress->moved = 0;
+		hold->arrival->progress->moved = hold->arrival->request->offset;
 	}
 	hold->ticket = (union ticket){ .slot = took.slot };
 	return OUTCOME_DONE;
@@ -135,7 +135,7 @@ static inline enum outcome take_receive(struct hold *hold)
 
 	if (unlikely(took.count != target->block->done))
 		return resume(hold, took);
-	hold->arrival->progress->moved = 0;
+	hold->arrival->progress->moved = hold->arrival->request->offset;
 	return target->rq.srq ? take_shared(hold, took.count) :
 				take_ticket(hold, took.next, took.count);
 }
@@ -281,7 +281,7 @@ static inline enum outcome admit_held(struct hold *hold, struct receive *receive
 	if (request->traits & DOES_SEND) {
 		bool portable = request->length <= CARRIED_MAX &&
 				!hold->target->peer->place_immediately &&
-				!hold->arrival->progress->moved;
+				!(hold->arrival->progress->moved | request->rest);
 		bool vouched_for = ticket_suffices(hold);
 
 		if (likely(portable && vouched_for && carry_along(hold)))
@@ -290,7 +290,8 @@ static inline enum outcome admit_held(struct hold *hold, struct receive *receive
 		if (status == IBV_WC_SUCCESS && portable && !vouched_for && carry_along(hold))
 			return OUTCOME_DONE;
 	}
-	if (status != IBV_WC_SUCCESS || hold->arrival->progress->moved == request->length)
+	if (status != IBV_WC_SUCCESS ||
+	    (hold->arrival->progress->moved == request->length && !request->rest))
 		return finish(hold, status);
 	hold->target->block->filler = filler_word(hold->hca, hold->arrival->origin->qpn);
 	*held = true;

@@ -15,6 +15,7 @@ enum request_traits {
 	IS_SOLICITED = BIT(5),
 	IS_LOCAL = BIT(6), /* it never leaves the adapter */
 	INVALIDATES = BIT(7), /* the key in .imm */
+	IS_FENCED = BIT(8),
 };
 #define TAKES_RECEIVE (DOES_SEND | HAS_IMMEDIATE)
 #define FETCHES (DOES_READ | DOES_ATOMIC)
@@ -32,8 +33,13 @@ struct bind {
 
 struct request {
 	uint8_t opcode; /* enum ibv_wr_opcode */
-	uint8_t traits;
+	uint16_t traits;
 	uint32_t length;
+	/*
+	 * A message that comes in packets is executed in parts. A part is its bytes from .offset up
+	 * to .length, and .rest more are to follow; of a send, it is known only whether any are.
+	 */
+	uint32_t offset, rest;
 	uint32_t imm;
 	uint32_t psn, packets;
 	uint32_t srqn; /* for XRC */

@@ -6,26 +6,13 @@
 
 #include "base/clock.h"
 #include "hca/completer.h"
+#include "hca/handoff.h"
 #include "hca/mw.h"
 
-#define RNR_RETRY_FOR_EVER 7
 #define RETRY_MIN (50 * USEC)
 /* A wait is checked on ever less often, but at least this often. */
 #define RETRY_MAX (50 * MSEC)
 #define QKEY_CONTROLLED BIT(31)
-
-/* IBTA vol. 1, table 45: 1, 2, 3, 4, 6, 8, 12 ... times 10 us, and code 0 is the longest. */
-static uint64_t rnr_time(unsigned code)
-{
-	unsigned n = code % 32 ? code % 32 : 32;
-
-	return 10 * USEC * (n == 1 ? 1 : (2 + n % 2) * BIT64(n / 2 - 1));
-}
-
-static uint64_t ack_time(unsigned timeout)
-{
-	return UINT64_C(4096) << timeout;
-}
 
 /* How long @outcome may last, and through @period the time between two tries on hardware. */
 static uint64_t patience(const struct qp *qp, enum outcome outcome, uint64_t *period)
@@ -177,8 +164,7 @@ static bool await_relay(struct qp *qp)
 	return relay_is_over(&qp->sq.progress.relayed) || qp_state(qp) == IBV_QPS_ERR;
 }
 
-/* Deals with any outcome but DONE. Returns false if the request has to wait. */
-static bool meet_setback(struct qp *qp, const struct request *request, enum outcome outcome)
+static COLD void fail_with(struct qp *qp, enum outcome outcome)
 {
 	static const uint8_t statuses[OUTCOMES] = {
 		[OUTCOME_DROPPED] = IBV_WC_RETRY_EXC_ERR,
@@ -190,6 +176,12 @@ static bool meet_setback(struct qp *qp, const struct request *request, enum outc
 		[OUTCOME_BIND_ERROR] = IBV_WC_MW_BIND_ERR,
 	};
 
+	fail_request(qp, statuses[outcome], outcome < OUTCOME_LOCAL_FAULT);
+}
+
+/* Deals with any outcome but DONE. Returns false if the request has to wait. */
+static bool meet_setback(struct qp *qp, const struct request *request, enum outcome outcome)
+{
 	if (!is_reliable(qp->type) && outcome < OUTCOME_BUSY)
 		succeed(qp, request); /* The unreliable services hear no answer. */
 	else if (outcome == OUTCOME_RELAYED)
@@ -198,7 +190,7 @@ static bool meet_setback(struct qp *qp, const struct request *request, enum outc
 		 retry_later(qp, outcome))
 		return false;
 	else
-		fail_request(qp, statuses[outcome], outcome < OUTCOME_LOCAL_FAULT);
+		fail_with(qp, outcome);
 	return true;
 }
 
@@ -238,18 +230,90 @@ static COLD void flush(struct qp *qp)
 	service_stall(qp->hca, &qp->sq.stall, clock_now() + RETRY_MIN, false);
 }
 
+/* Requests from here on may not start. */
+static uint32_t end_of(const struct sq *sq, enum ibv_qp_state state)
+{
+	return unlikely(state == IBV_QPS_SQD) ? sq->drain_to : sq->tail;
+}
+
+/* The queue has nothing under way. */
+static void report_if_drained(struct qp *qp, enum ibv_qp_state state)
+{
+	if (likely(state != IBV_QPS_SQD) || !qp->sq.draining)
+		return;
+	qp->sq.draining = false;
+	if (qp->sq.report_drained)
+		object_raise(&qp->object, IBV_EVENT_SQ_DRAINED);
+}
+
+/* Gives the daemon the requests up to @end, or up to the first that is this process's business. */
+static void hand_over(struct qp *qp, uint32_t end)
+{
+	struct iovec data[SGE_MAX];
+	uint32_t position = qp->sq.handed;
+
+	for (; position != end; position++) {
+		struct wqe *wqe = sq_wqe(&qp->sq, position);
+
+		if ((wqe->request.traits & IS_LOCAL) || find_data(qp, wqe, data) != IBV_WC_SUCCESS)
+			break;
+		prepare(qp, &wqe->request, NULL);
+	}
+	if (position != qp->sq.handed)
+		handoff_give(qp, position);
+}
+
+static __attribute__((noinline)) void run_with_daemon(struct qp *qp)
+{
+	struct sq *sq = &qp->sq;
+
+	/* First, so that whatever lists the queue after this is not lost. */
+	sq->stalled = false;
+	if (unlikely(load_relaxed(&qp->hca->service.stall_count)))
+		service_unstall(qp->hca, &sq->stall);
+
+	for (;;) {
+		enum outcome outcome = handoff_collect(qp);
+
+		if (unlikely(outcome != OUTCOME_DONE))
+			fail_with(qp, outcome);
+
+		enum ibv_qp_state state = qp_state(qp);
+		uint32_t end = end_of(sq, state);
+		if (unlikely(state >= IBV_QPS_SQE)) {
+			flush(qp);
+			return;
+		}
+		hand_over(qp, end);
+		if (likely(sq->next != sq->handed)) {
+			if (likely(!handoff_await(qp, sq->handed != end || sq->draining)))
+				return;
+		} else if (sq->next == end) {
+			handoff_await(qp, false);
+			report_if_drained(qp, state);
+			return;
+		} else if (!try_request(qp)) {
+			return;
+		}
+	}
+}
+
 void requester_run(struct qp *qp)
 {
 	struct sq *sq = &qp->sq;
 	enum ibv_qp_state state;
 
+	if (unlikely(sq->shared)) {
+		run_with_daemon(qp);
+		return;
+	}
 	for (;;) {
 		state = qp_state(qp);
 		if (unlikely(state >= IBV_QPS_SQE)) {
 			flush(qp);
 			return;
 		}
-		if (sq->next == (unlikely(state == IBV_QPS_SQD) ? sq->drain_to : sq->tail))
+		if (sq->next == end_of(sq, state))
 			break;
 		if (!try_request(qp))
 			return;
@@ -261,9 +325,5 @@ void requester_run(struct qp *qp)
 		if (qp_state(qp) == IBV_QPS_ERR)
 			flush(qp);
 	}
-	if (unlikely(state == IBV_QPS_SQD && sq->draining)) {
-		sq->draining = false;
-		if (sq->report_drained)
-			object_raise(&qp->object, IBV_EVENT_SQ_DRAINED);
-	}
+	report_if_drained(qp, state);
 }

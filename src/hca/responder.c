@@ -16,7 +16,9 @@ const char *responder_admit_path(const struct target *target, const struct origi
 
 	if (!target_admits(target))
 		return "the peer's queue pair is not ready to receive, or is in error";
-	if (terms->type != (origin->type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : origin->type))
+	if (terms->type != (origin->type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV :
+			    origin->type == IBV_QPT_XRC_RECV ? IBV_QPT_XRC_SEND :
+							       origin->type))
 		return "the peer's queue pair is of another type";
 	if (terms->port != port)
 		return "the peer's queue pair is on another port";
@@ -96,6 +98,7 @@ static enum outcome admit_one_sided(const struct arrival *arrival)
 	struct grant grant;
 	const char *why;
 
+	access.length += arrival->request->rest;
 	if (unlikely(!(terms->access & access.rights)))
 		return reject(arrival, OUTCOME_INVALID_REQUEST,
 			      "the peer's qp_access_flags do not allow this operation");
@@ -239,7 +242,8 @@ static enum outcome move(const struct arrival *arrival, const struct receive *re
 
 	enum outcome outcome =
 		visit_is_valid(&visit) ? move_bytes(arrival, &visit, receive) : OUTCOME_STALE;
-	if (outcome == OUTCOME_DONE && !(arrival->request->traits & TAKES_RECEIVE))
+	if (outcome == OUTCOME_DONE &&
+	    (!(arrival->request->traits & TAKES_RECEIVE) || arrival->request->rest))
 		responder_advance(arrival); /* The pin keeps the block the queue pair's. */
 	visit_end(&visit);
 	return outcome;
@@ -268,7 +272,7 @@ static __attribute__((noinline)) enum outcome invalidate(const struct arrival *a
 
 enum outcome responder_run(const struct arrival *arrival)
 {
-	uint8_t traits = arrival->request->traits;
+	unsigned traits = arrival->request->traits;
 	struct progress *progress = arrival->progress;
 	struct receive receive;
 	bool held = false;
@@ -277,7 +281,7 @@ enum outcome responder_run(const struct arrival *arrival)
 		     progress->incarnation != arrival->connection->terms.incarnation)) {
 		if (progress->executed)
 			return OUTCOME_DONE;
-		progress->moved = 0;
+		progress->moved = arrival->request->offset;
 	}
 	progress->incarnation = arrival->connection->terms.incarnation;
 
@@ -296,8 +300,9 @@ enum outcome responder_run(const struct arrival *arrival)
 	if (unlikely(outcome == OUTCOME_OPERATION_ERROR))
 		return traits & DOES_SEND ? receive_complete(arrival, IBV_WC_LOC_PROT_ERR) :
 					    reject(arrival, OUTCOME_ACCESS_ERROR, progress->why);
-	return outcome == OUTCOME_DONE && held ? receive_complete(arrival, IBV_WC_SUCCESS) :
-						 outcome;
+	return outcome == OUTCOME_DONE && held && !arrival->request->rest ?
+		       receive_complete(arrival, IBV_WC_SUCCESS) :
+		       outcome;
 }
 
 /* Makes arrival->target the shared receive queue that the request names. */

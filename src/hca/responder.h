@@ -11,6 +11,9 @@
  * that it took stays with the queue pair until something completes it. That also covers a sender
  * that dies or gives up half way.
  *
+ * A message in several parts keeps its receive from one to the next, and only the last completes
+ *it.
+ *
  * A short send does all three under one hold of the completion queue's lock, and its payload
  * travels with the completion. A send with invalidate first reserves its receive and frees the
  * window, with no lock held, and is then a send like any other.

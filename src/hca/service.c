@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/sys.h"
 #include "hca/context.h"
+#include "hca/injection.h"
 #include "hca/memory/relay.h"
 #include "hca/requester.h"
 
@@ -186,14 +187,17 @@ static void answer_doorbell(struct hca *hca)
 	}
 	relay_serve(hca);
 	raise_port_events(hca);
+	injection_obey(hca);
 	check_watches(hca, buckets);
 }
 
-static void daemon_died(struct hca *hca)
+void service_fail_adapter(struct hca *hca, const char *why)
 {
-	log_warn(HCA_FORMAT "the fabric's daemon has gone", HCA_NAME(hca));
+	if (hca->fatal)
+		return;
+	log_warn(HCA_FORMAT "%s", HCA_NAME(hca), why);
 	pthread_mutex_lock(&hca->lock);
-	hca->fatal = true;
+	hca->fatal = why;
 	list_for_each(struct context, context, &hca->contexts, link) {
 		list_for_each(struct qp, qp, &context->objects[OBJECT_QP], object.link)
 			qp_fail(qp, IBV_QPS_ERR);
@@ -203,13 +207,11 @@ static void daemon_died(struct hca *hca)
 	check_watches(hca, UINT64_MAX);
 }
 
-/* Has the kernel mark our entry when this thread ends, which it does at any exit or exec. */
-static void hold_life(struct hca *hca)
+void service_hold_life(struct hca *hca)
 {
 	struct service *service = &hca->service;
 
-	hca->self->head->tid = syscall(SYS_gettid);
-	hca->entry->life = hca->self->head->tid;
+	hca->entry->life = syscall(SYS_gettid);
 	service->robust_entry.next = &service->robust_head.list;
 	service->robust_head = (struct robust_list_head){
 		.list.next = &service->robust_entry,
@@ -244,7 +246,8 @@ static void *service_main(void *arg)
 
 	pthread_setname_np(pthread_self(), "softib");
 	shorten_slice();
-	hold_life(hca);
+	hca->self->head->tid = syscall(SYS_gettid);
+	service_hold_life(hca);
 	sem_post(&service->started);
 
 	while (!service->stopping) {
@@ -258,7 +261,7 @@ static void *service_main(void *arg)
 			answer_doorbell(hca);
 		if (fds[1].revents) {
 			fds[1].fd = -1;
-			daemon_died(hca);
+			service_fail_adapter(hca, "the fabric has gone");
 		}
 	}
 	return NULL;
@@ -269,6 +272,7 @@ int service_init(struct hca *hca)
 	struct service *service = &hca->service;
 
 	service->port_events = hca->subnet.nodes[hca->node].event_count;
+	service->orders = hca->link.registry->faults.orders_made;
 	list_init(&service->stalls);
 	for (unsigned i = 0; i < BUCKETS; i++)
 		list_init(&service->watches[i]);

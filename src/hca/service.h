@@ -38,7 +38,7 @@ struct service {
 	struct list stalls;
 
 	struct list watches[BUCKETS]; /* under hca.lock */
-	uint32_t departures, port_events; /* as many as it has seen */
+	uint32_t departures, port_events, orders; /* as many as it has seen */
 	int doorbell;
 	pthread_t thread;
 	sem_t started;
@@ -52,6 +52,12 @@ int service_init(struct hca *hca);
 int service_start(struct hca *hca);
 void service_fini(struct hca *hca);
 void service_wake(struct hca *hca);
+
+/* Has the kernel mark the client's entry when this thread ends, which it does at any exit or exec.
+ */
+void service_hold_life(struct hca *hca);
+/* For the service thread: raises IBV_EVENT_DEVICE_FATAL, once, and flushes every queue. */
+void service_fail_adapter(struct hca *hca, const char *why);
 
 /* The caller holds hca.lock. list_remove() ends the watch. */
 void service_watch(struct hca *hca, struct watch *watch, ref_t block);

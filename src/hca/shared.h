@@ -138,6 +138,10 @@ enum cqe_flags {
 	CQE_INVALIDATED = BIT(7), /* .imm is the key */
 };
 
+/* A send's completion, from the daemon: .data has its wr_id, .slot its opcode, .imm its position
+ * + 1. */
+#define CQE_SENT (CQE_INLINE | CQE_CARRIED)
+
 /* A receive's completion. */
 struct cqe {
 	_Atomic uint32_t seq; /* 1 + its position; storing this publishes it */
@@ -264,6 +268,16 @@ static inline bool is_reliable(unsigned type)
 	return type != IBV_QPT_UC && type != IBV_QPT_UD;
 }
 
+/* What only a wire that the daemon carries needs to know: see hca/handoff.h. */
+struct wire_terms {
+	struct ibv_ah_attr address;
+	uint32_t life; /* rises with each reset */
+	ref_t send_cq, sends;
+	uint16_t wqe_size;
+	uint8_t order; /* the ring has 2^order requests */
+	uint8_t timeout, retry_count, rnr_retry, max_rd_atomic;
+};
+
 struct qp_terms {
 	uint32_t qpn, dest_qpn, qkey;
 	uint32_t port; /* its index in the subnet */
@@ -274,6 +288,7 @@ struct qp_terms {
 	uint16_t dlid, pkey_index;
 	uint8_t type, mtu, min_rnr_timer, max_dest_rd_atomic;
 	uint8_t incarnation; /* rises with each reset */
+	struct wire_terms wire;
 };
 
 /* The last receive that a queue pair took. It is being filled until qp_block.done catches up. */

@@ -87,6 +87,8 @@ int sq_init(struct sq *sq, struct hca *hca, const struct qp_spec *spec)
 					MAX(sq->max_sge * sizeof(struct ibv_sge), sq->max_inline),
 				_Alignof(struct wqe));
 	list_init(&sq->stall.link);
+	if (hca_hands_off(hca))
+		return 0;
 	sq->ring = malloc((size_t)slots * sq->wqe_size);
 	return sq->ring ? 0 : -ENOMEM;
 }
@@ -181,7 +183,6 @@ void sq_begin(struct qp *qp)
 	spin_lock(&qp->sq.lock);
 }
 
-/* A fence needs nothing: no request starts until the one before it has completed. */
 int sq_add(struct qp *qp, const struct ibv_send_wr *wr, const struct ibv_ah_attr *route)
 {
 	int err = check_request(qp, wr, route);
@@ -198,8 +199,10 @@ int sq_add(struct qp *qp, const struct ibv_send_wr *wr, const struct ibv_ah_attr
 	wqe->signalled = qp->sq.signal_all || (wr->send_flags & IBV_SEND_SIGNALED);
 	wqe->is_inline = (wr->send_flags & IBV_SEND_INLINE) && !(operation->traits & FETCHES);
 	wqe->request.opcode = wr->opcode;
-	wqe->request.traits =
-		operation->traits | (wr->send_flags & IBV_SEND_SOLICITED ? IS_SOLICITED : 0);
+	wqe->request.traits = operation->traits |
+			      (wr->send_flags & IBV_SEND_SOLICITED ? IS_SOLICITED : 0) |
+			      (wr->send_flags & IBV_SEND_FENCE ? IS_FENCED : 0);
+	wqe->request.offset = wqe->request.rest = 0;
 	wqe->request.imm = operation->traits & (HAS_IMMEDIATE | INVALIDATES) ? wr->imm_data : 0;
 	if (unlikely(operation->traits & IS_LOCAL)) {
 		wqe->request.length = wqe->request.packets = 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Send queues. They are private: the direct wire carries requests in their poster's process. */
+/* Send queues. On the direct wire they are private, since their poster carries the requests. */
 #ifndef SOFTIB_HCA_SQ_H
 #define SOFTIB_HCA_SQ_H
 
@@ -38,6 +38,13 @@ struct sq {
 
 	uint32_t drain_to; /* in SQD, requests before this one still run */
 	bool draining, report_drained;
+
+	/* NULL on the direct wire: see hca/handoff.h. */
+	struct send_block *shared;
+	ref_t shared_ref;
+	uint32_t handed;
+	uint32_t reported; /* how far completions have been seen; under the completion queue's lock
+			    */
 };
 
 static inline struct wqe *sq_wqe(const struct sq *sq, uint32_t position)

@@ -16,6 +16,9 @@
 #define FILE_HOSTS "hosts" /* "ADDRESS NAME\n" for each host, in order */
 #define FILE_SYSFS "softib-sysfs" /* a folder: see ipc/sysfs.h */
 
+/* Starts the hosts file of a fabric whose host has the machine's own name and addresses. */
+#define HOSTS_ARE_REAL "real\n"
+
 /* Host N, counted from 1, has the IPv4 address HOST_NETWORK + N. */
 #define HOST_NETWORK 0x7f4d0000u /* 127.77.0.0/16 */
 /* For printf(), from a host's index, which is counted from 0. */

@@ -15,6 +15,8 @@ int64_t link_call(struct link *link, struct ipc_request request, const struct ip
 	struct ipc_reply reply = { 0 };
 	struct ipc_fds got = { 0 };
 
+	if (link->inside)
+		return link->inside(link, &request, take);
 	request.build = ipc_build;
 	pthread_mutex_lock(&link->lock);
 	ssize_t n = ipc_send(link->sock, &request, sizeof(request), give);

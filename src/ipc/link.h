@@ -16,6 +16,9 @@ struct link {
 	size_t registry_size;
 	void *subnet; /* for subnet_view() */
 	size_t subnet_size;
+	/* In the daemon itself, this stands in for the socket. */
+	int64_t (*inside)(struct link *link, const struct ipc_request *request,
+			  struct ipc_fds *take);
 };
 
 /*

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "ipc/device.h"
+#include "ipc/fault.h"
 
 #define IPC_FDS_MAX 2
 
@@ -60,6 +61,11 @@ enum ipc_op {
 	/* Replies 1 if the address now stands for the host, and 0 if it is one of the daemon's own.
 	 */
 	IPC_CLAIM_ADDRESS,
+	IPC_FAULT,
+	/* Writes a pcap stream to the enclosed socket. */
+	IPC_CAPTURE,
+	/* Has it end after the packets so far; replies how many were left out. */
+	IPC_CAPTURE_END,
 	IPC_OPS,
 };
 
@@ -102,6 +108,7 @@ struct ipc_request {
 		struct ipc_open open;
 		struct ipc_cable cable;
 		struct ipc_claim claim;
+		struct fault fault;
 	};
 };
 

@@ -10,7 +10,8 @@
 
 #include <linux/futex.h>
 
-#include "base/util.h"
+#include "ipc/doorbells.h"
+#include "ipc/fault.h"
 
 #define CLIENT_SLOT_BITS 12
 #define CLIENTS_MAX BIT(CLIENT_SLOT_BITS)
@@ -60,6 +61,7 @@ struct client_entry {
 struct qp_entry {
 	_Atomic uint32_t client;
 	_Atomic uint32_t block; /* in the client's arena; written by the client */
+	_Atomic uint32_t number;
 };
 
 struct mcast_entry {
@@ -85,6 +87,7 @@ struct registry {
 	char topology[256];
 	bool builtin_sm;
 	atomic_bool persistent;
+	uint32_t wire_client; /* the daemon's own id if it is the adapter; 0 on the direct wire */
 	/* Slots from these on have never been used. */
 	_Atomic uint32_t clients_end, qps_end, mcast_end;
 	/* Rises, and doorbells ring, when a client goes or a shared file is withdrawn. */
@@ -93,12 +96,16 @@ struct registry {
 	_Atomic uint64_t reasons_made;
 	struct reason reasons[REASONS]; /* the latest, by their numbers */
 
+	struct faults faults;
+	struct doorbells doorbells;
 	struct client_entry clients[CLIENTS_MAX];
 	struct qp_entry qps[QPS_MAX];
 	struct mcast_entry mcast[MCAST_MEMBERS_MAX];
 	/* For each node, the locks that make atomic operations atomic. */
 	_Atomic uint32_t atomic_locks[][ATOMIC_STRIPES];
 };
+
+static_assert(DOORBELLS == QPS_MAX, "each queue pair has a doorbell");
 
 static inline struct client_entry *registry_client(struct registry *registry, uint32_t id)
 {

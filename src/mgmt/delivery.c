@@ -3,6 +3,8 @@
  */
 #include <endian.h>
 
+#include <string.h>
+
 #include "mgmt/mgmt.h"
 
 #define MAD_PACKET_SIZE (8 + 12 + 8 + MAD_SIZE + 4) /* with LRH, BTH, DETH and ICRC */
@@ -19,76 +21,100 @@ static int find_pkey(const struct port *port, uint16_t pkey)
 	return found;
 }
 
-/* Fills in the rest of the completion, and returns whether QP1 of @to takes the packet. */
-static bool admit_general(const struct port *from, struct port *to, const struct mad_address *sent,
-			  struct ibv_wc *wc)
+/* Readdresses @packet as its receiver sees it. Returns whether the port takes it. */
+static bool admit(struct port *to, const struct mgmt_arrival *arrival, struct mad *packet)
 {
-	int index = sent->pkey_index < PKEYS_PER_PORT ?
-			    find_pkey(to, from->pkeys[sent->pkey_index]) :
-			    -1;
+	bool is_smp = arrival->qpn == QPN_SMI;
+	int index = is_smp ? 0 : find_pkey(to, arrival->pkey);
+	int gid_index = arrival->global ? port_find_gid(to, &arrival->grh.dgid) : 0;
+	struct ibv_wc wc = {
+		.src_qp = arrival->qpn,
+		.wc_flags = arrival->global && !is_smp ? IBV_WC_GRH : 0,
+		.pkey_index = index,
+		.slid = arrival->slid,
+		.sl = arrival->sl,
+		.dlid_path_bits =
+			port_has_lid(to, arrival->dlid) ? arrival->dlid & (BIT(to->lmc) - 1) : 0,
+	};
 
-	if (index < 0) {
-		add_relaxed(&to->counters[COUNTER_PKEY_VIOLATIONS], 1);
+	if (!is_smp && (index < 0 || arrival->qkey != QKEY_GSI)) {
+		add_relaxed(&to->counters[index < 0 ? COUNTER_PKEY_VIOLATIONS :
+						      COUNTER_QKEY_VIOLATIONS],
+			    1);
 		return false;
 	}
-	/* A Q_Key with its top bit set stands for the sending queue pair's own, which is the right
-	 * one. */
-	if (!(sent->qkey & BIT(31))) {
-		add_relaxed(&to->counters[COUNTER_QKEY_VIOLATIONS], 1);
-		return false;
-	}
-	wc->pkey_index = index;
-	wc->wc_flags = sent->global ? IBV_WC_GRH : 0;
-	return !sent->global || port_find_gid(to, &sent->grh.dgid) >= 0;
+	mad_address_reply(packet, arrival->port, &wc, &arrival->grh, gid_index);
+	return is_smp || gid_index >= 0;
 }
 
-/* Readdresses @packet as its receiver sees it. Returns false if it is lost on the way. */
-static bool carry(struct mgmt *mgmt, struct mad *packet)
+static void arrive(struct mgmt *mgmt, const struct mgmt_arrival *arrival, struct mad *packet)
+{
+	if (!admit(&mgmt->subnet->ports[arrival->port], arrival, packet))
+		mad_put(packet);
+	else if (!mad_receive(mgmt->mads, packet))
+		mgmt_count_bad_mad(mgmt, arrival->port);
+}
+
+/* Takes @packet over the links. Returns false if it is lost on the way. */
+static bool carry(struct mgmt *mgmt, struct mad *packet, struct mgmt_arrival *arrival)
 {
 	const struct mad_address sent = *mad_address(packet);
 	const struct port *from = &mgmt->subnet->ports[sent.port];
 	uint8_t mgmt_class = mad_header(packet)->mgmt_class;
 	bool is_smp = class_is_smp(mgmt_class);
 	struct traffic count = { 1, MAD_PACKET_SIZE + (sent.global ? sizeof(struct ibv_grh) : 0) };
-	struct ibv_wc wc = { .src_qp = is_smp ? QPN_SMI : QPN_GSI,
-			     .slid = from->lid | (sent.path_bits & (BIT(from->lmc) - 1)),
-			     .sl = sent.sl & 0xf };
 
-	if (sent.qpn != wc.src_qp) {
+	*arrival = (struct mgmt_arrival){
+		.qpn = is_smp ? QPN_SMI : QPN_GSI,
+		/* With its top bit set, a Q_Key stands for the sending queue pair's own. */
+		.qkey = sent.qkey & BIT(31) ? QKEY_GSI : sent.qkey,
+		.pkey = sent.pkey_index < PKEYS_PER_PORT ? from->pkeys[sent.pkey_index] : 0,
+		.slid = from->lid | (sent.path_bits & (BIT(from->lmc) - 1)),
+		.dlid = sent.lid,
+		.sl = sent.sl & 0xf,
+		.global = sent.global,
+		.grh = { .version_tclass_flow = htobe32((uint32_t)sent.grh.traffic_class << 20 |
+							(sent.grh.flow_label & 0xfffff)),
+			 .sgid = port_gid(from, sent.grh.sgid_index),
+			 .dgid = sent.grh.dgid },
+	};
+	if (sent.qpn != arrival->qpn) {
 		mgmt_count_bad_mad(mgmt, sent.port);
 		return false;
 	}
+
 	struct route route = mgmt_class == CLASS_SMP_DIRECTED ?
-				     directed_follow(mgmt, packet, &count, &wc.slid) :
+				     directed_follow(mgmt, packet, &count, &arrival->slid) :
 				     route_follow(mgmt->subnet, sent.port, sent.lid,
 						  is_smp ? LANE_MANAGEMENT : LANE_DATA, &count);
-	if (route.port == NO_PORT)
-		return false;
-
-	struct port *to = &mgmt->subnet->ports[route.port];
-	if (!is_smp && !admit_general(from, to, &sent, &wc))
-		return false;
-
-	struct ibv_grh grh = {
-		.version_tclass_flow = htobe32((uint32_t)sent.grh.traffic_class << 20 |
-					       (sent.grh.flow_label & 0xfffff)),
-		.sgid = port_gid(from, sent.grh.sgid_index),
-	};
-	wc.dlid_path_bits = port_has_lid(to, sent.lid) ? sent.lid & (BIT(to->lmc) - 1) : 0;
-	mad_address_reply(packet, route.port, &wc, &grh,
-			  sent.global ? port_find_gid(to, &sent.grh.dgid) : 0);
+	arrival->port = route.port;
 	mgmt->entered = route.entered;
-	return true;
+	return route.port != NO_PORT;
 }
 
 void mgmt_deliver(struct mgmt *mgmt, struct mad *packet)
 {
-	if (!carry(mgmt, packet)) {
+	struct mgmt_arrival arrival;
+
+	if (carry(mgmt, packet, &arrival))
+		arrive(mgmt, &arrival, packet);
+	else
 		mad_put(packet);
+}
+
+void mgmt_receive(struct mgmt *mgmt, const struct mgmt_arrival *arrival, const void *bytes)
+{
+	/* Subnet management is for QP0 alone, which such packets never reach. */
+	if (arrival->qpn == QPN_SMI ||
+	    class_is_smp(((const struct mad_header *)bytes)->mgmt_class)) {
+		mgmt_count_bad_mad(mgmt, arrival->port);
 		return;
 	}
 
-	uint32_t port = mad_address(packet)->port;
-	if (!mad_receive(mgmt->mads, packet))
-		mgmt_count_bad_mad(mgmt, port);
+	struct mad *packet = mad_get(mad_layer_pool(mgmt->mads));
+	if (!packet)
+		return;
+	memcpy(mad_bytes(packet), bytes, MAD_SIZE);
+	mgmt->entered = arrival->port;
+	arrive(mgmt, arrival, packet);
 }

@@ -64,7 +64,8 @@ uint64_t mgmt_run(struct mgmt *mgmt, uint64_t now)
 		struct mad *packet = mad_dequeue(&mgmt->in_flight);
 		if (!packet)
 			return timers_deadline(&mgmt->timers);
-		mgmt_deliver(mgmt, packet);
+		if (!mgmt->hooks->take || !mgmt->hooks->take(mgmt, packet))
+			mgmt_deliver(mgmt, packet);
 	}
 }
 

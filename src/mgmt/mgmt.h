@@ -20,6 +20,8 @@ struct mgmt_hooks {
 	void (*count)(struct mgmt *mgmt);
 	/* The ports of an adapter have changed, and it may have new events. */
 	void (*adapter_changed)(struct mgmt *mgmt, uint32_t node);
+	/* May be NULL. Sees each MAD that is sent, and returns true if it has taken it to carry. */
+	bool (*take)(struct mgmt *mgmt, struct mad *packet);
 };
 
 /* Hears of the events of adapters' ports. It may send MADs. */
@@ -57,6 +59,18 @@ void mgmt_fini(struct mgmt *mgmt);
  * that may send one, and again at the time that it returns.
  */
 uint64_t mgmt_run(struct mgmt *mgmt, uint64_t now);
+
+/* What a packet's headers say of a MAD that has come to QP1. */
+struct mgmt_arrival {
+	uint32_t port, qpn, qkey;
+	uint16_t pkey, slid, dlid;
+	uint8_t sl;
+	bool global;
+	struct ibv_grh grh;
+};
+
+/* Takes in the MAD_SIZE bytes of one that was carried elsewhere. */
+void mgmt_receive(struct mgmt *mgmt, const struct mgmt_arrival *arrival, const void *bytes);
 
 /* Cuts or restores the cable of @port. Returns -ENOTCONN if it has never had one. */
 int mgmt_set_cable(struct mgmt *mgmt, uint32_t port, bool connected);

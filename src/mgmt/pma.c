@@ -21,6 +21,7 @@ struct field {
 
 static const struct field plain_fields[] = {
 	FIELD(port_counters, link_downed, LINK_DOWNED, 2),
+	FIELD(port_counters, rcv_errors, RCV_ERRORS, 3),
 	FIELD(port_counters, relay_errors, RELAY_ERRORS, 5),
 	FIELD(port_counters, xmit_discards, XMIT_DISCARDS, 6),
 	FIELD(port_counters, xmit_data, XMIT_BYTES, 12),

@@ -6,7 +6,7 @@ add_executable(behaviour
   main.c
   support/end.c support/peer.c support/suite.c support/traffic.c support/usage.c support/work.c
   support/window.c
-  transfers.c ordering.c atomics.c unreliable.c srq.c extended.c
+  transfers.c ordering.c atomics.c unreliable.c srq.c extended.c crowded.c
   states.c posting.c errors.c retries.c events.c
   memory.c windows.c window_races.c limits.c huge.c process.c threads.c
   kills.c stops.c daemon.c)

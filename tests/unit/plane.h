@@ -33,7 +33,7 @@ static inline void plane_run(struct plane *plane, uint64_t later)
 /* Nothing has run yet, so the ports are in INIT. */
 static inline struct plane *plane_new(const char *spec, bool builtin_sm)
 {
-	static const struct mgmt_hooks hooks = { plane_count, plane_changed };
+	static const struct mgmt_hooks hooks = { plane_count, plane_changed, NULL };
 	struct plane *plane = calloc(1, sizeof(*plane));
 	struct topology topology;
 

@@ -69,6 +69,12 @@ int topology_make_star(struct topology *topology, uint32_t hosts)
 	return 0;
 }
 
+int topology_alone(struct topology *topology)
+{
+	*topology = (struct topology){ 0 };
+	return topology_reserve(topology, 1, 1) || add_hosts(topology, 1) ? -ENOMEM : 0;
+}
+
 static uint32_t divide_up(uint32_t n, uint32_t by)
 {
 	return (n + by - 1) / by;

@@ -46,7 +46,7 @@ struct ibcm_conn {
 	struct path_record path; /* from this end; a SIDR_REQ gives only part of it */
 
 	uint32_t local_id, remote_id;
-	uint64_t remote_guid; /* for SIDR, the requester's LID */
+	uint64_t remote_guid; /* for SIDR, the requester's address */
 	uint32_t local_qpn, remote_qpn, rq_psn, sq_psn;
 	uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count, ack_timeout;
 

@@ -157,7 +157,7 @@ static int check_req(const struct port *port, const struct cm_req *req)
 		return REJ_INVALID_TRANSPORT;
 	if (path_check(port, &path))
 		return REJ_INVALID_GID;
-	if (!port_has_lid(port, be16_get(path.slid)))
+	if (!port->is_ethernet && !port_has_lid(port, be16_get(path.slid)))
 		return REJ_INVALID_LID;
 	return mtu < IBV_MTU_256 || mtu > port->mtu ? REJ_INVALID_MTU : 0;
 }

@@ -30,6 +30,14 @@ static void refuse_request(struct ibcm *ibcm, const struct mad *mad, enum sidr_s
 	mad_send(&ibcm->agent, answer);
 }
 
+/* A SIDR_REQ has no GUID, so its sender is known by its address. */
+static uint64_t requester_of(const struct mad_address *peer)
+{
+	return peer->lid + (peer->global ? hash_pair(peer->grh.dgid.global.subnet_prefix,
+						     peer->grh.dgid.global.interface_id) :
+					   0);
+}
+
 static void adopt_request(struct ibcm_conn *conn, const struct sidr_req *req)
 {
 	const struct port *port = conn_port(conn);
@@ -42,7 +50,7 @@ static void adopt_request(struct ibcm_conn *conn, const struct sidr_req *req)
 	conn->path.pkey = req->pkey;
 	memcpy(conn->path.sgid, own.raw, sizeof(own.raw));
 	memcpy(conn->path.dgid, conn->peer.grh.dgid.raw, sizeof(own.raw));
-	conn_set_remote_id(conn, conn->peer.lid, req->request_id);
+	conn_set_remote_id(conn, requester_of(&conn->peer), req->request_id);
 }
 
 static enum sidr_status offer_request(struct ibcm *ibcm, const struct mad *mad)
@@ -65,7 +73,7 @@ bool sidr_req_received(struct ibcm *ibcm, const struct mad *mad)
 {
 	const struct sidr_req *req = mad_bytes(mad);
 	struct ibcm_conn *conn =
-		conn_by_remote_id(ibcm, mad, mad_address(mad)->lid, req->request_id);
+		conn_by_remote_id(ibcm, mad, requester_of(mad_address(mad)), req->request_id);
 	enum sidr_status status = SIDR_VALID;
 
 	if (req->header.class_version != CM_VERSION)

@@ -224,6 +224,8 @@ static int ib_join(struct cm_join *join, const union cm_address *group, bool sen
 				  .qkey = default_qkey(id),
 				  .like_ipoib = id->space == SPACE_IPOIB };
 
+	if (subnet_is_roce(id->cm->subnet))
+		return -EOPNOTSUPP;
 	ib_group_gid(id, group, wanted.mgid);
 	membership->changed = membership_changed;
 	membership->state = send_only ? JOIN_SEND_ONLY_FULL : JOIN_FULL;
@@ -276,8 +278,15 @@ int cm_new_infiniband(struct mgmt *mgmt, const struct cm_user *user, struct cm *
 	if (!infiniband)
 		return -ENOMEM;
 
-	infiniband->cm =
-		(struct cm){ .subnet = mgmt->subnet, .user = user, .transport = &transport };
+	infiniband->cm = (struct cm){ .subnet = mgmt->subnet,
+				      .user = user,
+				      .transport = &infiniband->transport };
+	infiniband->transport = transport;
+	if (subnet_is_roce(mgmt->subnet)) {
+		infiniband->transport.attach = ethernet_attach;
+		infiniband->transport.resolve_address = ethernet_resolve_address;
+		infiniband->transport.resolve_route = ethernet_resolve_route;
+	}
 	/* Each leaves its part fit to be freed, whatever it returns. */
 	int ibcm_err = ibcm_init(&infiniband->ibcm, mgmt, &ibcm_user);
 	int sa_err = sa_client_init(&infiniband->sa, mgmt);

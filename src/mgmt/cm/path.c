@@ -38,7 +38,7 @@ struct ibv_ah_attr path_address(const struct port *port, const struct path_recor
 		.sl = be16_get(path->sl) & 0xf,
 		.src_path_bits = be16_get(path->slid) & (BIT(port->lmc) - 1),
 		.static_rate = path->rate & SELECTED_VALUE,
-		.is_global = path->hop_limit > 1 || path->dgid[0] == 0xff,
+		.is_global = path->hop_limit > 1 || path->dgid[0] == 0xff || port->is_ethernet,
 		.port_num = port->number,
 	};
 	int gid_index = port_gid_index(port, path->sgid);

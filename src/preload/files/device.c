@@ -119,7 +119,7 @@ static int hand_over(const char *fabric, struct ipc_open wanted, int far_end, bo
 
 int device_open(const char *name, int flags)
 {
-	const struct host_entry *host = hosts_self();
+	const struct host_entry *host = hosts_own_entry();
 	const char *fabric = getenv(ENV_FABRIC);
 	struct ipc_open wanted = { 0 };
 	int ends[2];

@@ -335,7 +335,7 @@ GLOB(glob); GLOB(glob64);
 /* Netlink would tell librdmacm of the machine's real adapters. Without it, it reads the files. */
 WRAPPER(int, socket, (int domain, int type, int protocol))
 {
-	if (domain != AF_NETLINK || protocol != NETLINK_RDMA || !hosts_self())
+	if (domain != AF_NETLINK || protocol != NETLINK_RDMA || !hosts_own_entry())
 		return next_socket()(domain, type, protocol);
 	errno = EPROTONOSUPPORT;
 	return -1;

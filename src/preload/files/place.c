@@ -135,7 +135,7 @@ int place_find(struct place *place, int at, const char **path)
 	if (!walk.was_inside)
 		return 0;
 
-	const struct host_entry *host = hosts_self();
+	const struct host_entry *host = hosts_own_entry();
 	place->fabric = getenv(ENV_FABRIC);
 	if (!host || !place->fabric || (**path != '/' && !is_root(at)))
 		return 0;

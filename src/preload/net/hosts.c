@@ -13,16 +13,19 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/util.h"
 
 /* More than the longest line for every address in the hosts' network. */
 #define MAX_FILE_SIZE (8 << 20)
 
 struct snapshot {
 	size_t mapped_size;
-	bool on_host;
+	bool on_host, is_real;
 	struct host_entry self;
 	struct hosts_file file;
 	char text[];
@@ -90,6 +93,8 @@ static void publish_snapshot(void)
 	if (!snapshot)
 		return;
 	snapshot->on_host = find_self(snapshot->file, &snapshot->self);
+	snapshot->is_real = !strncmp(snapshot->text, HOSTS_ARE_REAL,
+				     MIN(snapshot->file.size, strlen(HOSTS_ARE_REAL)));
 	if (!atomic_compare_exchange_strong(&published, &none, snapshot))
 		munmap(snapshot, snapshot->mapped_size);
 }
@@ -114,23 +119,32 @@ __attribute__((constructor)) static void read_hosts_at_start(void)
 	current();
 }
 
-const struct host_entry *hosts_self(void)
+const struct host_entry *hosts_own_entry(void)
 {
 	const struct snapshot *snapshot = current();
 
 	return snapshot ? &snapshot->self : NULL;
 }
 
+const struct host_entry *hosts_self(void)
+{
+	const struct snapshot *snapshot = current();
+
+	return snapshot && !snapshot->is_real ? &snapshot->self : NULL;
+}
+
 bool hosts_by_name(const char *name, struct host_entry *out)
 {
 	const struct snapshot *snapshot = current();
 
-	return snapshot && name && hosts_file_by_name(snapshot->file, name, out);
+	return snapshot && !snapshot->is_real && name &&
+	       hosts_file_by_name(snapshot->file, name, out);
 }
 
 bool hosts_by_address(uint32_t address, struct host_entry *out)
 {
 	const struct snapshot *snapshot = current();
 
-	return snapshot && hosts_file_by_address(snapshot->file, address, out);
+	return snapshot && !snapshot->is_real &&
+	       hosts_file_by_address(snapshot->file, address, out);
 }

@@ -47,7 +47,7 @@ static void wr_start(struct ibv_qp_ex *ex)
 
 	spin_lock(&batch->lock);
 	batch->count = 0;
-	batch->error = check_usable(ex->qp_base.context);
+	batch->error = check_call(ex->qp_base.context, VERB_post_send);
 	batch->last = draft_at(batch, whole(ex)->qp.sq.depth);
 }
 

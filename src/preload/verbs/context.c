@@ -19,6 +19,20 @@ void *object_alloc(struct ibv_context *context, size_t size)
 	return err ? to_null(NULL, err) : calloc(1, size);
 }
 
+int check_call(struct ibv_context *context, enum verb verb)
+{
+	int err = check_usable(context);
+
+	return err ? err : check_fault(context, verb);
+}
+
+void *object_alloc_for(struct ibv_context *context, size_t size, enum verb verb)
+{
+	int err = check_call(context, verb);
+
+	return err ? to_null(NULL, err) : calloc(1, size);
+}
+
 int check_capable(struct ibv_context *context, enum capability capability)
 {
 	int err = check_usable(context);

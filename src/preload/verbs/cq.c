@@ -4,7 +4,8 @@
 
 EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
-	struct vchannel *channel = object_alloc(context, sizeof(*channel));
+	struct vchannel *channel =
+		object_alloc_for(context, sizeof(*channel), VERB_create_comp_channel);
 	int err = channel ? channel_init(&channel->channel, to_context(context)) : -errno;
 
 	if (!channel || err)
@@ -54,7 +55,7 @@ struct vcq *vcq_new(struct ibv_context *context, const struct cq_spec *spec, voi
 		return to_null(NULL,
 			       refuse(EINVAL, "there is no completion vector %d", comp_vector));
 
-	struct vcq *cq = object_alloc(context, sizeof(*cq));
+	struct vcq *cq = object_alloc_for(context, sizeof(*cq), VERB_create_cq);
 	int err = cq ? cq_init(&cq->cq, to_context(context), spec) : -errno;
 
 	if (!cq || err)
@@ -85,7 +86,7 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *
 
 EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
-	int err = check_usable(cq->context);
+	int err = check_call(cq->context, VERB_resize_cq);
 
 	if (!err && !(err = cq_resize(to_cq(cq), cqe)))
 		cq->cqe = entries_granted(to_cq(cq));
@@ -97,7 +98,7 @@ EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 	if (is_inherited(cq->context))
 		return 0;
 
-	int err = cq_fini(to_cq(cq));
+	int err = check_fault(cq->context, VERB_destroy_cq) ?: cq_fini(to_cq(cq));
 	if (err)
 		return to_errno(err);
 	await_acknowledgement(&cq->mutex, &cq->cond, &cq->comp_events_completed,
@@ -112,7 +113,7 @@ EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
 	struct cq *next = NULL;
-	int err = check_usable(channel->context);
+	int err = check_call(channel->context, VERB_get_cq_event);
 
 	if (err || (err = channel_next_event(to_channel(channel), &next)))
 		return to_minus_one(err);
@@ -123,11 +124,16 @@ EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq
 
 int verbs_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
-	return cq_poll(&container_of(cq, struct vcq, ibv)->cq, count, wc);
+	int err = check_fault(cq->context, VERB_poll_cq);
+
+	return unlikely(err) ? err : cq_poll(&container_of(cq, struct vcq, ibv)->cq, count, wc);
 }
 
 int verbs_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-	cq_arm(to_cq(cq), solicited_only);
-	return 0;
+	int err = check_fault(cq->context, VERB_req_notify_cq);
+
+	if (!err)
+		cq_arm(to_cq(cq), solicited_only);
+	return to_errno(err);
 }

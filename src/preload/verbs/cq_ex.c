@@ -29,8 +29,10 @@ static void end_poll(struct ibv_cq_ex *ex)
 
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
-	if (unlikely(is_inherited(ex->context)))
-		return to_errno(check_usable(ex->context));
+	int err = check_call(ex->context, VERB_poll_cq);
+
+	if (unlikely(err))
+		return to_errno(err);
 	if (unlikely(attr && attr->comp_mask))
 		return to_errno(refuse(EINVAL, "unknown polling attributes %#x", attr->comp_mask));
 	spin_lock(&whole(ex)->polling);

@@ -196,13 +196,14 @@ static int open_context(struct vdevice *device, struct vcontext **out)
 	if (!device->hca)
 		err = hca_open(device->fabric, device->guid, &options, &device->hca);
 	else if (device->hca->fatal)
-		err = fail(EIO, "the fabric has gone; close the adapter's other contexts before "
-				"opening it again");
+		err = fail(EIO, "%s; close the adapter's other contexts before opening it again",
+			   device->hca->fatal);
 	if (err)
 		return err == -ENOENT ? -ENODEV : err;
 
-	*out = vcontext_new(device);
-	err = *out ? 0 : -errno;
+	err = injection_check(device->hca, VERB_open_device);
+	if (!err && !(*out = vcontext_new(device)))
+		err = -errno;
 	if (*out)
 		list_append(&device->contexts, &(*out)->link);
 	release_if_unused(device);

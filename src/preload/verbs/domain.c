@@ -23,7 +23,7 @@ int ibv_export_buf_dmabuf_fd(struct ibv_buf *buf);
 
 EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	struct vpd *pd = object_alloc(context, sizeof(*pd));
+	struct vpd *pd = object_alloc_for(context, sizeof(*pd), VERB_alloc_pd);
 	int err = pd ? pd_init(&pd->pd, to_context(context)) : -errno;
 
 	if (!pd || err)
@@ -38,7 +38,7 @@ EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 		return 0;
 
 	struct vtd *td = container_of(pd, struct vpd, ibv)->td;
-	int err = pd_fini(to_pd(pd));
+	int err = check_fault(pd->context, VERB_dealloc_pd) ?: pd_fini(to_pd(pd));
 	if (!err && td)
 		td->users--;
 	if (!err)
@@ -49,7 +49,7 @@ EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				       unsigned int access)
 {
-	struct vmr *mr = object_alloc(pd->context, sizeof(*mr));
+	struct vmr *mr = object_alloc_for(pd->context, sizeof(*mr), VERB_reg_mr);
 	int err = mr ? mr_init(&mr->mr, to_pd(pd), addr, length, iova, access) : -errno;
 
 	if (!mr || err)
@@ -87,7 +87,7 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 	if (is_inherited(mr->context))
 		return 0;
 
-	int err = mr_fini(to_mr(mr));
+	int err = check_fault(mr->context, VERB_dereg_mr) ?: mr_fini(to_mr(mr));
 	if (!err)
 		free(mr);
 	return to_errno(err);
@@ -95,7 +95,7 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 
 struct ibv_mw *verbs_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
-	struct vmw *mw = object_alloc(pd->context, sizeof(*mw));
+	struct vmw *mw = object_alloc_for(pd->context, sizeof(*mw), VERB_alloc_mw);
 	int err = mw ? mw_init(&mw->mw, to_pd(pd), type) : -errno;
 
 	if (!mw || err)
@@ -159,7 +159,7 @@ EXPORT int ibv_export_buf_dmabuf_fd(UNUSED struct ibv_buf *buf)
 
 EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-	struct vah *ah = object_alloc(pd->context, sizeof(*ah));
+	struct vah *ah = object_alloc_for(pd->context, sizeof(*ah), VERB_create_ah);
 	int err = ah ? ah_init(&ah->ah, to_pd(pd), attr) : -errno;
 
 	if (!ah || err)
@@ -193,18 +193,22 @@ EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, st
 	if (!(wc->wc_flags & IBV_WC_GRH))
 		return 0;
 
+	const struct port *at = &hca->subnet.ports[port];
+	union ibv_gid own = port_gid(at, 0);
+	struct envelope came;
+
+	envelope_from_grh(&came, grh, at->is_ethernet && gid_is_ipv4(&own));
+
 	/* The reply to a multicast comes from the port's own GID. */
-	int index =
-		grh->dgid.raw[0] == 0xff ? 0 : port_find_gid(&hca->subnet.ports[port], &grh->dgid);
-	uint32_t word = be32toh(grh->version_tclass_flow);
+	int index = came.dgid.raw[0] == 0xff ? 0 : port_find_gid(at, &came.dgid);
 
 	ah_attr->is_global = 1;
 	ah_attr->grh = (struct ibv_global_route){
-		.dgid = grh->sgid,
-		.flow_label = word & 0xfffff,
+		.dgid = came.sgid,
+		.flow_label = came.flow_label,
 		.sgid_index = index,
-		.hop_limit = grh->hop_limit,
-		.traffic_class = word >> 20,
+		.hop_limit = came.hop_limit,
+		.traffic_class = came.traffic_class,
 	};
 	return to_minus_one(
 		index < 0 ? hca_refuse(hca, ENOENT,

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 #include "hca/dm.h"
+#include "hca/injection.h"
 #include "hca/mw.h"
 #include "hca/xrc.h"
 #include "preload/interpose.h"
@@ -153,6 +154,16 @@ int check_usable(struct ibv_context *context);
 
 /* Zeroed memory for a new object of @context, or NULL with errno set. */
 void *object_alloc(struct ibv_context *context, size_t size);
+
+/* Counts a call for `softib fault verb`, and returns 0 unless it is to fail. */
+static inline int check_fault(struct ibv_context *context, enum verb verb)
+{
+	return injection_check(to_context(context)->hca, verb);
+}
+
+/* check_usable() and object_alloc(), with that. */
+int check_call(struct ibv_context *context, enum verb verb);
+void *object_alloc_for(struct ibv_context *context, size_t size, enum verb verb);
 
 /* Returns 0 if @context is usable and its adapter has @capability. */
 int check_capable(struct ibv_context *context, enum capability capability);

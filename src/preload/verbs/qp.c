@@ -37,7 +37,7 @@ static struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_pd *pd, 
 				struct ibv_qp_init_attr *init)
 {
 	struct qp_spec spec = read_spec(init, xrcd);
-	struct vqp *qp = object_alloc(context, sizeof(*qp));
+	struct vqp *qp = object_alloc_for(context, sizeof(*qp), VERB_create_qp);
 	int err = qp ? qp_init(&qp->qp, xrcd ? &xrcd->pd : to_pd(pd), &spec) : -errno;
 
 	if (!qp || err)
@@ -101,7 +101,7 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 	if (is_inherited(qp->context))
 		return 0;
 
-	int err = qp_fini(to_qp(qp));
+	int err = check_fault(qp->context, VERB_destroy_qp) ?: qp_fini(to_qp(qp));
 	if (err)
 		return to_errno(err);
 	await_acknowledgement(&qp->mutex, &qp->cond, &qp->events_completed,
@@ -113,7 +113,7 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 
 EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-	int err = check_usable(qp->context);
+	int err = check_call(qp->context, VERB_modify_qp);
 
 	if (!err)
 		err = qp_modify(to_qp(qp), attr, attr_mask);
@@ -146,7 +146,7 @@ EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_ma
 
 EXPORT int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	int err = check_usable(qp->context);
+	int err = check_call(qp->context, VERB_attach_mcast);
 
 	return to_errno(err ? err : qp_attach_mcast(to_qp(qp), gid, lid));
 }
@@ -217,8 +217,12 @@ int vqp_add(struct qp *qp, const struct ibv_send_wr *wr)
 int verbs_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct qp *qp = &container_of(ibv, struct vqp, ibv)->qp;
-	int err = 0;
+	int err = injection_check(qp->hca, VERB_post_send);
 
+	if (unlikely(err)) {
+		*bad = wr;
+		return to_errno(err);
+	}
 	sq_begin(qp);
 	for (; wr; wr = wr->next) {
 		err = add(qp, wr);
@@ -233,12 +237,16 @@ int verbs_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_
 
 int verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
-	return to_errno(qp_post_recv(&container_of(qp, struct vqp, ibv)->qp, wr, bad));
+	int err = check_fault(qp->context, VERB_post_recv);
+
+	if (unlikely(err))
+		*bad = wr;
+	return to_errno(err ? err : qp_post_recv(&container_of(qp, struct vqp, ibv)->qp, wr, bad));
 }
 
 EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-	struct vsrq *srq = object_alloc(pd->context, sizeof(*srq));
+	struct vsrq *srq = object_alloc_for(pd->context, sizeof(*srq), VERB_create_srq);
 	int err = srq ? srq_init(&srq->srq, to_pd(pd), &srq_init_attr->attr) : -errno;
 
 	if (!srq || err)
@@ -259,7 +267,7 @@ EXPORT int ibv_destroy_srq(struct ibv_srq *srq)
 	if (is_inherited(srq->context))
 		return 0;
 
-	int err = srq_fini(to_srq(srq));
+	int err = check_fault(srq->context, VERB_destroy_srq) ?: srq_fini(to_srq(srq));
 	if (err)
 		return to_errno(err);
 	await_acknowledgement(&srq->mutex, &srq->cond, &srq->events_completed,
@@ -286,5 +294,9 @@ EXPORT int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr)
 
 int verbs_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
-	return to_errno(srq_post(&container_of(srq, struct vsrq, ibv)->srq, wr, bad));
+	int err = check_fault(srq->context, VERB_post_srq_recv);
+
+	if (unlikely(err))
+		*bad = wr;
+	return to_errno(err ? err : srq_post(&container_of(srq, struct vsrq, ibv)->srq, wr, bad));
 }

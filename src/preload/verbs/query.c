@@ -7,7 +7,7 @@
 
 #include "preload/verbs/objects.h"
 
-/* Private to rdma-core, but ibv_devinfo and pyverbs call it. 0 means InfiniBand or RoCE v1. */
+/* Private to rdma-core, but ibv_devinfo and pyverbs call it. 0 is InfiniBand, and 1 RoCEv2. */
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index,
 		       int *type);
 
@@ -56,7 +56,7 @@ static void describe_device(const struct hca *hca, struct ibv_device_attr *attr)
 EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
 	describe_device(to_context(context)->hca, device_attr);
-	return 0;
+	return to_errno(check_fault(context, VERB_query_device));
 }
 
 /* The caller's structure may be older or newer than ours. */
@@ -111,7 +111,7 @@ int verbs_query_device_ex(struct ibv_context *context,
 	describe_extensions(to_context(context)->hca->subnet.profile, &all);
 	all.phys_port_cnt_ex = all.orig_attr.phys_port_cnt;
 	copy_out(attr, size, &all, sizeof(all));
-	return 0;
+	return to_errno(check_fault(context, VERB_query_device));
 }
 
 static const struct port *find_port(struct ibv_context *context, unsigned number)
@@ -165,11 +165,13 @@ int verbs_query_port(struct ibv_context *context, uint8_t number, struct ibv_por
 		.active_width = port->width,
 		.active_speed = port->speed,
 		.phys_state = fatal ? PHYS_DISABLED : port->phys_state,
-		.link_layer = IBV_LINK_LAYER_INFINIBAND,
+		.link_layer =
+			port->is_ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
+		.flags = port->is_ethernet ? IBV_QPF_GRH_REQUIRED : 0,
 	};
 	copy_out(attr, size, &all,
 		 offsetof(struct ibv_port_attr, port_cap_flags2) + sizeof(all.port_cap_flags2));
-	return 0;
+	return to_errno(check_fault(context, VERB_query_port));
 }
 
 /* Callers of this entry point have the structure as it was before it had flags. */
@@ -194,7 +196,7 @@ EXPORT int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int inde
 EXPORT int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index,
 			      int *type)
 {
-	*type = 0;
+	*type = subnet_is_roce(&to_context(context)->hca->subnet);
 	return to_minus_one(find_entry(context, port_num, "GID", index, GIDS_PER_PORT) ? 0 :
 											 -EINVAL);
 }
@@ -214,8 +216,11 @@ EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uin
 	if (!port->guids[gid_index])
 		return to_errno(-ENODATA);
 
-	struct ibv_gid_entry found = { port_gid(port, gid_index), gid_index, port_num,
-				       IBV_GID_TYPE_IB, 0 };
+	struct ibv_gid_entry found = {
+		port_gid(port, gid_index), gid_index, port_num,
+		port->is_ethernet ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
+		to_context(context)->hca->subnet.nodes[port->node].interface
+	};
 	copy_out(entry, entry_size, &found, sizeof(found));
 	return 0;
 }

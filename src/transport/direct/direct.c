@@ -12,7 +12,6 @@
 #define DATAGRAM_PATHS 64
 /* A target that keeps changing is left for later. */
 #define STALE_TRIES 8
-#define GRH_NEXT_HEADER 0x1b
 
 struct datagram_wire {
 	struct path *paths[DATAGRAM_PATHS];
@@ -132,10 +131,9 @@ static enum outcome carry_multicast(struct qp *qp, const struct request *request
 		struct destination to = { member->qpn, 0, route->dlid, route->src_path_bits };
 
 		to.port = member->port;
-		if (to.qpn && member->mlid == route->dlid &&
-		    !memcmp(member->mgid, route->grh.dgid.raw, sizeof(member->mgid)) &&
-		    to.port < subnet->count.ports && port_set_has(wire->reached, to.port) &&
-		    member->qpn == to.qpn) {
+		if (member_is_reached(member, subnet, route->dlid, &route->grh.dgid,
+				      wire->reached) &&
+		    to.port < subnet->count.ports && member->qpn == to.qpn) {
 			enum outcome outcome = carry_to(qp, to, request, packet, progress);
 
 			if (outcome >= OUTCOME_BUSY)
@@ -159,15 +157,16 @@ static void make_grh(const struct qp *qp, const struct request *request, struct 
 	struct traffic traffic =
 		request_traffic(request, &(struct origin){ .type = IBV_QPT_UD }, false);
 
-	*grh = (struct ibv_grh){
-		.version_tclass_flow = htobe32(6u << 28 | (uint32_t)route->traffic_class << 20 |
-					       (route->flow_label & 0xfffff)),
-		.paylen = htobe16(traffic.bytes - 8), /* all but the LRH */
-		.next_hdr = GRH_NEXT_HEADER,
+	struct envelope envelope = {
+		.kind = ENVELOPE_GLOBAL,
+		.traffic_class = route->traffic_class,
 		.hop_limit = route->hop_limit,
+		.flow_label = route->flow_label,
 		.sgid = port_gid(port, route->sgid_index),
 		.dgid = route->dgid,
 	};
+
+	envelope_to_grh(&envelope, traffic.bytes - sizeof(struct lrh), grh);
 }
 
 static enum outcome carry_datagram(struct qp *qp, const struct request *request,

@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* softib fault: gives the fabric rules, from the command line or a file, or lists them. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/sys.h"
+#include "cli/cli.h"
+#include "fabric/fault_rule.h"
+#include "fabric/topology/text.h"
+
+#define FILE_MAX MIB
+#define LINES_MAX 256 /* with a rule */
+
+#define VERB_LINE(name) " " #name
+
+const char fault_help[] =
+	"Rules for packets, on a fabric started with --wire packet or --roce:\n"
+	"  loss|reorder|duplicate|corrupt WHERE N%\n"
+	"  delay WHERE TIME            such as 500us\n"
+	"  rate WHERE RATE             such as 100Mbit\n"
+	"  seed N                      starts the random decisions again from N\n"
+	"On any wire:\n"
+	"  qp-error|cq-error WHERE     fails the queue pairs or completion queues there, now\n"
+	"  device-error HOST           fails the adapter for the processes that have it open\n"
+	"  verb HOST VERB N ERRNO      makes the Nth call from now fail\n"
+	"  clear                       ends all rules\n"
+	"  load FILE                   takes a rule from each line\n"
+	"  list                        shows the rules, and how often each has struck\n"
+	"WHERE is all, a host, a switch, NAME:PORT for one link, or qp:NUMBER. HOST may be all.\n"
+	"VERB is one of" FOR_EACH_VERB(VERB_LINE) ".\n";
+
+struct rules {
+	struct fault faults[LINES_MAX];
+	unsigned count, kept; /* and how many of them stay in force */
+};
+
+static int check_against(const struct fabric *fabric, const struct fault *fault, char *cause)
+{
+	struct registry *registry = fabric->link.registry;
+	const struct qp_entry *entry = registry_qp(registry, fault->subject);
+
+	if (fault_needs_packets(fault) && !registry->wire_client)
+		return because(cause, "the direct wire has no packets; end the fabric with `softib "
+				      "down`, and start it with `softib up --wire packet`");
+	if (fault->scope == SCOPE_QP && (!entry->client || entry->number != fault->subject))
+		return because(cause,
+			       "no queue pair %#x in this fabric; `softib status` lists them",
+			       fault->subject);
+	return 0;
+}
+
+static int add_rule(const struct fabric *fabric, struct rules *rules, char **words, int count,
+		    char *cause)
+{
+	struct fault *fault = &rules->faults[rules->count];
+
+	if (rules->count == LINES_MAX)
+		return because(cause, "a file has at most %d rules", LINES_MAX);
+	if (fault_parse(&fabric->subnet, words, count, fault, cause) ||
+	    check_against(fabric, fault, cause))
+		return -EINVAL;
+	rules->count++;
+	rules->kept = fault->kind == FAULT_CLEAR ? 0 : rules->kept + (fault->kind <= FAULT_VERB);
+	return rules->kept > FAULTS_MAX ?
+		       because(cause, "a fabric has at most %d rules", FAULTS_MAX) :
+		       0;
+}
+
+static int parse_file(const struct fabric *fabric, struct rules *rules, const char *path,
+		      char *text, size_t length)
+{
+	const char *binary = text_find_binary(text, length);
+	char cause[CAUSE_SIZE], *words[RULE_WORDS];
+
+	if (binary)
+		return fail(EINVAL, "%s: not a text file: it has the byte %#04x", path,
+			    (unsigned char)*binary);
+	for (unsigned number = 1; text; number++) {
+		int count = fault_split(strsep(&text, "\n"), words, cause);
+
+		if (count < 0 || (count && add_rule(fabric, rules, words, count, cause)))
+			return fail(EINVAL, "%s:%u: %s", path, number, cause);
+	}
+	return 0;
+}
+
+static int read_file(const struct fabric *fabric, struct rules *rules, const char *path)
+{
+	static uint8_t bytes[FILE_MAX + 1];
+	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	size_t size = file ? fread(bytes, 1, sizeof(bytes), file) : 0;
+	int err = !file || ferror(file) ? fail(EIO, "%s: %s", path, strerror(errno)) : 0;
+
+	if (file && file != stdin)
+		fclose(file);
+	if (err)
+		return err;
+	if (size > FILE_MAX)
+		return fail(EFBIG, "%s: a fault file has at most %zu MiB", path, FILE_MAX / MIB);
+
+	char *text = text_decode(bytes, size, &size);
+	err = text ? parse_file(fabric, rules, path, text, size) : fail(ENOMEM, "out of memory");
+	free(text);
+	return err;
+}
+
+static int apply(struct fabric *fabric, const struct rules *rules)
+{
+	for (unsigned i = 0; i < rules->count; i++) {
+		int err = link_call(
+			&fabric->link,
+			(struct ipc_request){ .op = IPC_FAULT, .fault = rules->faults[i] }, NULL,
+			NULL);
+
+		if (err == -ENOSPC)
+			return fail(ENOSPC,
+				    "no room for \"%s\": a fabric has at most %d rules; `softib "
+				    "fault clear` ends them",
+				    rules->faults[i].text, FAULTS_MAX);
+		if (err)
+			return link_explain(fabric->dir, err);
+	}
+	return 0;
+}
+
+/* All of it is checked before any of it counts. */
+int faults_load(struct fabric *fabric, const char *path)
+{
+	struct rules rules = { .count = 0 };
+	int err = read_file(fabric, &rules, path);
+
+	return err ? err : apply(fabric, &rules);
+}
+
+/* What it prints can be loaded again. */
+static int list(const struct faults *faults)
+{
+	if (faults->seed)
+		printf("seed %" PRIu64 "\n", faults->seed);
+	for (const struct fault_entry *rule = faults->rules;
+	     rule < faults->rules + MIN(faults->count, FAULTS_MAX); rule++)
+		printf("%-40.*s # %" PRIu64 " of %" PRIu64 " %s\n", FAULT_TEXT, rule->fault.text,
+		       rule->hit, rule->seen,
+		       fault_needs_packets(&rule->fault) ? "packets" : "calls");
+	return EXIT_SUCCESS;
+}
+
+int command_fault(const struct arguments *arguments)
+{
+	char **words = arguments->operands, cause[CAUSE_SIZE];
+	struct rules rules = { .count = 0 };
+	struct fabric fabric;
+	int count = 0;
+
+	while (words[count])
+		count++;
+	if (fabric_find_running(&fabric, arguments))
+		return EXIT_FAILURE;
+	if (!strcasecmp(words[0], "list") && count == 1)
+		return list(&fabric.link.registry->faults);
+	if (!strcasecmp(words[0], "load") && count == 2)
+		return faults_load(&fabric, words[1]) ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (!strcasecmp(words[0], "list") || !strcasecmp(words[0], "load"))
+		snprintf(cause, sizeof(cause),
+			 "usage: softib fault list, or softib fault load FILE");
+	else if (!add_rule(&fabric, &rules, words, count, cause))
+		return apply(&fabric, &rules) ? EXIT_FAILURE : EXIT_SUCCESS;
+	log_error("%s", cause);
+	return EXIT_USAGE;
+}

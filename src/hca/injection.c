@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "hca/injection.h"
+
+#include "hca/qp.h"
+
+static bool names_adapter(const struct hca *hca, const struct fault *fault)
+{
+	return fault->scope == SCOPE_ALL ||
+	       (fault->scope == SCOPE_HOST &&
+		fault->subject == hca->subnet.nodes[hca->node].host) ||
+	       (fault->scope == SCOPE_PORT && fault->subject < hca->subnet.count.ports &&
+		hca->subnet.ports[fault->subject].node == hca->node);
+}
+
+static void fail_queues(struct context *context, const struct fault *order)
+{
+	bool all = names_adapter(context->hca, order);
+
+	list_for_each(struct qp, qp, &context->objects[OBJECT_QP], object.link) {
+		if (!all && (order->scope != SCOPE_QP || order->subject != qp->qpn))
+			continue;
+		if (order->kind == FAULT_CQ_ERROR) {
+			cq_fail(qp->send_cq, "has failed by `softib fault`");
+			cq_fail(qp->recv_cq, "has failed by `softib fault`");
+		} else if (qp_fail(qp, IBV_QPS_ERR)) {
+			log_warn(HCA_FORMAT "QP %#x is in ERR by `softib fault`", HCA_NAME(qp->hca),
+				 qp->qpn);
+			object_raise(&qp->object, IBV_EVENT_QP_FATAL);
+		}
+	}
+	list_for_each(struct cq, cq, &context->objects[OBJECT_CQ], object.link)
+		if (all && order->kind == FAULT_CQ_ERROR)
+			cq_fail(cq, "has failed by `softib fault`");
+}
+
+static void obey(struct hca *hca, const struct fault *order)
+{
+	if (order->kind == FAULT_DEVICE_ERROR) {
+		if (names_adapter(hca, order))
+			service_fail_adapter(hca, "the adapter has failed by `softib fault`");
+		return;
+	}
+	pthread_mutex_lock(&hca->lock);
+	list_for_each(struct context, context, &hca->contexts, link)
+		fail_queues(context, order);
+	pthread_mutex_unlock(&hca->lock);
+}
+
+void injection_obey(struct hca *hca)
+{
+	const struct faults *faults = &hca->link.registry->faults;
+	uint32_t made = load_acquire(&faults->orders_made), *seen = &hca->service.orders;
+
+	/* A process that was stopped for long gets the latest. */
+	for (*seen = made - MIN(made - *seen, ORDERS); *seen != made; ++*seen) {
+		struct fault order = faults->orders[*seen % ORDERS];
+
+		obey(hca, &order);
+	}
+}
+
+COLD int injection_count_call(const struct hca *hca, enum verb verb)
+{
+	struct faults *faults = &hca->link.registry->faults;
+	uint32_t count = load_acquire(&faults->count);
+	int err = 0;
+
+	for (struct fault_entry *rule = faults->rules;
+	     rule < faults->rules + MIN(count, FAULTS_MAX); rule++) {
+		struct fault fault = rule->fault;
+
+		if (fault.kind != FAULT_VERB || fault.verb != verb || !names_adapter(hca, &fault) ||
+		    ++rule->seen != fault.amount)
+			continue;
+		rule->hit++;
+		err = hca_refuse(hca, MAX(fault.error, 1), "the call fails by `softib fault %.*s`",
+				 FAULT_TEXT, fault.text);
+	}
+	return err;
+}

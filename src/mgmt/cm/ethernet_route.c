@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* From addresses to a path on RoCE, where a GID is an IP address and the machine does the routing.
+ */
+#include <errno.h>
+#include <string.h>
+
+#include "mgmt/cm/infiniband.h"
+#include "wire/envelope.h"
+
+#define THE_PORT 0
+#define HOP_LIMIT 64
+#define PACKET_LIFETIME 16 /* 268 ms, as Linux has it */
+
+static union ibv_gid gid_for(const struct cm_id *id, const union cm_address *address)
+{
+	struct in6_addr bytes = address_bytes(address);
+	union ibv_gid gid = port_gid(&id->cm->subnet->ports[THE_PORT], 0);
+
+	if (!address_is_any(address))
+		memcpy(gid.raw, &bytes, sizeof(gid.raw));
+	return gid;
+}
+
+int ethernet_attach(struct cm_id *id)
+{
+	union ibv_gid own = port_gid(&id->cm->subnet->ports[THE_PORT], 0),
+		      named = gid_for(id, &id->source);
+
+	if (memcmp(own.raw, named.raw, sizeof(own.raw)) != 0)
+		return id->source.family == AF_IB ? -ENODEV : -EADDRNOTAVAIL;
+	id->port = THE_PORT;
+	id->path.pkey = be16_of(PKEY_DEFAULT);
+	memcpy(id->path.sgid, own.raw, sizeof(own.raw));
+	return 0;
+}
+
+int ethernet_resolve_address(struct cm_id *id, UNUSED bool keeps_adapter)
+{
+	union ibv_gid own = gid_for(id, &id->source), peer = gid_for(id, &id->destination);
+	struct in6_addr source = address_bytes(&id->destination);
+
+	if (!gid_is_unicast(&peer) || gid_is_ipv4(&peer) != gid_is_ipv4(&own))
+		return -EHOSTUNREACH;
+
+	int err = ethernet_attach(id);
+	if (err)
+		return err;
+	memcpy(id->path.dgid, peer.raw, sizeof(peer.raw));
+	if (id->source.family == AF_IB || !address_is_any(&id->destination))
+		memcpy(&source, own.raw, sizeof(source));
+	if (address_is_any(&id->source))
+		address_set_bytes(&id->source, &source);
+	return 0;
+}
+
+int ethernet_resolve_route(struct cm_id *id, UNUSED uint64_t timeout)
+{
+	struct path_record *path = &id->path;
+
+	path->service_id = be64_of(address_service_id(&id->destination, id->space));
+	path->slid = path->dlid = be16_of(LID_PERMISSIVE);
+	path->hop_limit = HOP_LIMIT;
+	path->traffic_class = id->tos;
+	path->count = PATH_REVERSIBLE | 1;
+	path->mtu = SELECT_EXACTLY | id->cm->subnet->ports[THE_PORT].mtu;
+	path->rate = SELECT_EXACTLY | IBV_RATE_100_GBPS;
+	path->lifetime = SELECT_EXACTLY | PACKET_LIFETIME;
+	cm_raise(id, &(struct cm_event){ .type = CM_ROUTE_RESOLVED });
+	return 0;
+}

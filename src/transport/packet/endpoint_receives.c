@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* From the engine's parts of messages to the responder. */
+#include <string.h>
+
+#include "transport/packet/endpoint.h"
+
+#define STALE_TRIES 8
+
+static struct origin origin_of(const struct endpoint *endpoint, const struct frame *frame)
+{
+	const struct port *port = &endpoint->network->hca->subnet.ports[frame->to];
+	const struct qp_terms *terms = &endpoint->target.terms;
+	const struct packet *packet = &frame->packet;
+	bool is_datagram = packet->service == PACKET_UD;
+
+	return (struct origin){
+		/* A connection's packets do not name their sender. */
+		.qpn = is_datagram ? packet->source_qpn : terms->dest_qpn,
+		.lid = frame->envelope.slid,
+		.pkey = packet->pkey,
+		.type = packet->service == PACKET_RC ? IBV_QPT_RC :
+			packet->service == PACKET_UC ? IBV_QPT_UC :
+			is_datagram		     ? IBV_QPT_UD :
+			packet->shape & IS_RESPONSE  ? IBV_QPT_XRC_RECV :
+						       IBV_QPT_XRC_SEND,
+		.mtu = terms->mtu,
+		.sl = frame->envelope.sl,
+		.dlid_path_bits = frame->member ? 0 : frame->envelope.dlid & (BIT(port->lmc) - 1),
+		.has_grh = is_datagram && frame->envelope.kind != ENVELOPE_LOCAL,
+	};
+}
+
+const char *receives_admit(const struct endpoint *endpoint, const struct frame *frame)
+{
+	const struct qp_terms *terms = &endpoint->target.terms;
+	const union ibv_gid *peer = &terms->wire.address.grh.dgid;
+	struct origin origin = origin_of(endpoint, frame);
+
+	if (endpoint->target.peer->node != endpoint->network->hca->subnet.ports[frame->to].node)
+		return "the destination has no queue pair of that number";
+	if (envelope_is_roce(&frame->envelope)) {
+		origin.lid = terms->dlid;
+		if (terms->type != IBV_QPT_UD &&
+		    memcmp(peer->raw, frame->envelope.sgid.raw, sizeof(peer->raw)) != 0)
+			return "the peer's queue pair is connected to another address";
+	}
+	return responder_admit_path(&endpoint->target, &origin, frame->to);
+}
+
+/* One name for whatever this queue pair fills, which no other one that shares a dock has. */
+static uint32_t filler_of(const struct endpoint *endpoint)
+{
+	const struct qp_terms *terms = &endpoint->target.terms;
+
+	if (terms->type == IBV_QPT_UD)
+		return endpoint->datagram_source;
+	return terms->type == IBV_QPT_XRC_RECV ? endpoint->qpn : terms->dest_qpn;
+}
+
+static enum outcome run(struct endpoint *endpoint, struct request *request,
+			const struct origin *origin, struct progress *progress)
+{
+	struct target *connection = &endpoint->target;
+	bool xrc = origin->type == IBV_QPT_XRC_SEND;
+	struct arrival arrival = { connection, xrc ? &endpoint->dock : connection, origin, request,
+				   progress };
+	uint32_t next_psn = request->psn;
+
+	for (unsigned tries = 0; tries < STALE_TRIES; tries++) {
+		if (!endpoint_is_current(endpoint))
+			return OUTCOME_DROPPED;
+		/* The engine has checked the PSN; this only brings the queue pair's copy up to
+		 * date. */
+		request->psn = load_relaxed(&connection->block->expected_psn);
+		request->packets = next_psn - request->psn;
+		progress->incarnation = connection->terms.incarnation;
+
+		enum outcome outcome = xrc ? responder_run_xrc(&arrival) : responder_run(&arrival);
+		if (outcome != OUTCOME_STALE)
+			return outcome;
+	}
+	return OUTCOME_BUSY;
+}
+
+enum outcome receives_execute(struct engine *engine, struct request *request,
+			      const struct frame *frame, struct progress *progress)
+{
+	struct endpoint *endpoint = endpoint_of(engine);
+	struct origin origin = origin_of(endpoint, frame);
+	struct ibv_grh grh;
+	struct iovec datagram[] = { { &grh, GRH_SIZE },
+				    { frame->packet.payload, frame->packet.length } };
+
+	if (origin.type == IBV_QPT_UD)
+		endpoint->datagram_source = origin.qpn;
+	origin.qpn = filler_of(endpoint);
+	if (origin.has_grh) {
+		envelope_to_grh(&frame->envelope, frame->size, &grh);
+		request->data = datagram;
+		request->length += GRH_SIZE;
+	}
+
+	enum outcome outcome =
+		progress->relayed.peer ? responder_collect(request, progress) : OUTCOME_DONE;
+	if (outcome == OUTCOME_DONE)
+		outcome = run(endpoint, request, &origin, progress);
+	/* A program that has seen a relayed write may be gone before we come to acknowledge it. */
+	if (progress->executed && outcome != OUTCOME_BUSY)
+		return OUTCOME_DONE;
+	return outcome;
+}
+
+void receives_reject(struct engine *engine)
+{
+	struct endpoint *endpoint = endpoint_of(engine);
+
+	for (unsigned tries = 0; tries < STALE_TRIES && endpoint_is_current(endpoint); tries++)
+		if (responder_fail_target(&endpoint->target, GATE_INVALID_REQUEST))
+			return;
+}
+
+void receives_abandon(struct endpoint *endpoint)
+{
+	relay_abandon(&endpoint->engine.receiver.part.progress.relayed);
+	if (endpoint->target.peer)
+		responder_let_go(&endpoint->target, filler_of(endpoint));
+	if (endpoint->dock.peer)
+		responder_let_go(&endpoint->dock, filler_of(endpoint));
+}

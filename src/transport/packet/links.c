@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A frame's way from one port to another: its route, its faults, and the checks at the far end. */
+#include <string.h>
+
+#include "transport/packet/endpoint.h"
+#include "wire/icrc.h"
+#include "wire/mad.h"
+
+static struct traffic traffic_of(const struct frame *frame)
+{
+	return (struct traffic){ 1, envelope_size(&frame->envelope) + frame->size };
+}
+
+/* Tells the sender, if that is one of ours, why it will get no answer. */
+static void drop(struct network *network, struct frame *frame, const char *why)
+{
+	struct endpoint *sender = endpoint_find(network, frame->sender);
+
+	if (sender)
+		endpoint_note_loss(sender, frame, why);
+	frame_free(&network->pool, frame);
+}
+
+static const char *check_bytes(struct frame *frame)
+{
+	const char *why = packet_decode(&frame->packet, frame->bytes, frame->size);
+
+	if (why)
+		return why;
+	if (frame->from == NO_PORT && frame->envelope.kind == ENVELOPE_IPV4 ?
+		    icrc_find_id(&frame->envelope, frame->bytes, frame->size) :
+		    icrc_holds(&frame->envelope, frame->bytes, frame->size))
+		return NULL;
+	return "its packets arrive with a wrong ICRC";
+}
+
+/* Returns NULL if it has taken the frame. */
+static const char *deliver(struct network *network, struct frame *frame)
+{
+	const struct port *port = &network->hca->subnet.ports[frame->to];
+	const struct packet *packet = &frame->packet;
+
+	if (frame->envelope.kind == ENVELOPE_GLOBAL && !frame->member &&
+	    port_find_gid(port, &frame->envelope.dgid) < 0)
+		return "the port with the destination LID does not have the destination GID";
+	if (packet->qpn == QPN_GSI && packet->service == PACKET_UD && packet->length == MAD_SIZE) {
+		network->hooks->management(network, frame);
+		frame_free(&network->pool, frame);
+		return NULL;
+	}
+
+	struct endpoint *endpoint =
+		endpoint_get(network, frame->member ? frame->member : packet->qpn);
+	return endpoint ? endpoint_receive(endpoint, frame) :
+			  "the destination has no queue pair of that number";
+}
+
+static void arrive(struct network *network, struct frame *frame)
+{
+	const char *why = check_bytes(frame);
+
+	network->hooks->observe(network, frame);
+	if (why && frame->size && frame->bytes[0] == OPCODE_CNP && !frame->flipped) {
+		frame_free(&network->pool, frame); /* The window answers to loss alone. */
+	} else if (why) {
+		network_count(network, frame->to, COUNTER_RCV_ERRORS, 1);
+		drop(network, frame, why);
+	} else if ((why = deliver(network, frame))) {
+		network_count(network, frame->to, COUNTER_MISADDRESSED, 1);
+		drop(network, frame, why);
+	}
+}
+
+/* The faults are behind it. Those for another machine are put on @leaving. */
+static void fly(struct network *network, struct frame *frame, struct list *leaving)
+{
+	network->carried++;
+	if (frame->to == NO_PORT) {
+		list_append(leaving, &frame->link);
+		return;
+	}
+	if (frame->from != NO_PORT)
+		icrc_seal(&frame->envelope, frame->bytes, frame->size);
+	frame_corrupt(frame);
+	arrive(network, frame);
+}
+
+static void launch(struct network *network, struct frame *frame, struct list *leaving)
+{
+	if (likely(!impairments_exist(&network->impairments))) {
+		fly(network, frame, leaving);
+		return;
+	}
+
+	unsigned copies = impair(&network->impairments, frame, network->timers.now);
+	if (!copies)
+		drop(network, frame, "packets are lost by `softib fault`");
+	while (copies--) {
+		struct frame *copy = copies ? frame_copy(&network->pool, frame) : frame;
+
+		if (copy && !copy->due)
+			fly(network, copy, leaving);
+		else if (copy && !impairments_hold(&network->impairments, copy))
+			drop(network, copy, "too many packets are held back by `softib fault`");
+	}
+}
+
+static void launch_multicast(struct network *network, struct frame *frame, struct list *leaving)
+{
+	const struct registry *registry = network->hca->link.registry;
+	const struct subnet *subnet = &network->hca->subnet;
+	const struct envelope *envelope = &frame->envelope;
+	struct traffic traffic = traffic_of(frame);
+
+	route_multicast(subnet, frame->from, envelope->dlid, &traffic, network->reached);
+	for (uint32_t i = 0;
+	     envelope->kind == ENVELOPE_GLOBAL && i < MIN(registry->mcast_end, MCAST_MEMBERS_MAX);
+	     i++) {
+		const struct mcast_entry *member = &registry->mcast[i];
+		struct frame *copy;
+
+		if (!member_is_reached(member, subnet, envelope->dlid, &envelope->dgid,
+				       network->reached) ||
+		    !(copy = frame_copy(&network->pool, frame)))
+			continue;
+		copy->to = member->port;
+		copy->member = member->qpn;
+		launch(network, copy, leaving);
+	}
+	frame_free(&network->pool, frame);
+}
+
+static void count_ethernet(struct network *network, const struct frame *frame, bool sent)
+{
+	network_count(network, 0, sent ? COUNTER_XMIT_BYTES : COUNTER_RCV_BYTES,
+		      traffic_of(frame).bytes);
+	network_count(network, 0, sent ? COUNTER_XMIT_PACKETS : COUNTER_RCV_PACKETS, 1);
+	network_count(network, 0, sent ? COUNTER_UNICAST_XMIT_PACKETS : COUNTER_UNICAST_RCV_PACKETS,
+		      1);
+}
+
+static void route(struct network *network, struct frame *frame, struct list *leaving)
+{
+	const struct envelope *envelope = &frame->envelope;
+	struct traffic traffic = traffic_of(frame);
+
+	if (!envelope_is_roce(envelope)) {
+		if (envelope->dlid >= LID_MULTICAST && frame->packet.service == PACKET_UD &&
+		    frame->packet.qpn == QPN_MULTICAST) {
+			launch_multicast(network, frame, leaving);
+			return;
+		}
+		frame->to =
+			route_unicast(&network->hca->subnet, frame->from, envelope->dlid, &traffic);
+		if (frame->to == NO_PORT) {
+			drop(network, frame,
+			     frame->packet.shape & IS_RESPONSE ?
+				     "no route leads back from the destination" :
+				     "no route leads to the destination LID");
+			return;
+		}
+	} else if (!memcmp(envelope->dgid.raw, envelope->sgid.raw, sizeof(envelope->dgid.raw))) {
+		frame->to = frame->from;
+		network_count(network, frame->from, COUNTER_LOOPBACK_BYTES, traffic.bytes);
+	} else {
+		frame->to = NO_PORT;
+		count_ethernet(network, frame, true);
+	}
+	launch(network, frame, leaving);
+}
+
+static void leave(struct network *network, struct list *leaving)
+{
+	udp_send(network->udp, leaving);
+	for (struct frame *frame; (frame = frames_take(leaving));) {
+		if (frame->unsent) {
+			network_count(network, frame->from, COUNTER_XMIT_DISCARDS, 1);
+			drop(network, frame, frame->unsent);
+		} else {
+			network->hooks->observe(network, frame);
+			frame_free(&network->pool, frame);
+		}
+	}
+}
+
+void links_carry(struct network *network)
+{
+	struct list leaving;
+	struct frame *frame;
+
+	list_init(&leaving);
+	while ((frame = impairments_release(&network->impairments, network->timers.now)))
+		fly(network, frame, &leaving);
+	while ((frame = frames_take(&network->outgoing)))
+		route(network, frame, &leaving);
+	if (!list_empty(&leaving))
+		leave(network, &leaving);
+}
+
+void links_take_in(struct network *network, struct frame *frame)
+{
+	frame->from = NO_PORT;
+	frame->to = 0;
+	frame->packet = (struct packet){ .payload = frame->bytes };
+	if (frame->size >= sizeof(struct bth)) /* for the faults of one queue pair */
+		frame->packet.qpn = be24_get(((const struct bth *)frame->bytes)->qpn);
+	count_ethernet(network, frame, false);
+	launch(network, frame, NULL);
+}

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Turns. */
+#include "transport/packet/network.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/sys.h"
+#include "transport/packet/endpoint.h"
+
+#define BUDGET_MAX 1024
+
+int network_init(struct network *network)
+{
+	list_init(&network->outgoing);
+	list_init(&network->to_digest);
+	list_init(&network->to_send);
+	list_init(&network->waiting);
+	impairments_init(&network->impairments, &network->hca->link.registry->faults,
+			 &network->hca->subnet);
+	network->budget = network->udp ? MIN(network->udp->capacity, BUDGET_MAX) : BUDGET_MAX;
+	network->endpoints = sys_map_zeroes(QPS_MAX * sizeof(struct endpoint *));
+	network->reached = calloc(port_set_words(&network->hca->subnet), sizeof(*network->reached));
+	return network->endpoints && network->reached ? 0 : -ENOMEM;
+}
+
+struct envelope network_address(const struct port *port, const struct ibv_ah_attr *address)
+{
+	struct envelope envelope = {
+		.kind = address->is_global ? ENVELOPE_GLOBAL : ENVELOPE_LOCAL,
+		.traffic_class = address->grh.traffic_class,
+		.hop_limit = address->grh.hop_limit,
+		.flow_label = address->grh.flow_label,
+		.sgid = port_gid(port, address->grh.sgid_index),
+		.dgid = address->grh.dgid,
+	};
+
+	if (port->is_ethernet) {
+		udp_describe(&envelope);
+	} else {
+		envelope.sl = address->sl & 0xf;
+		envelope.slid = port->lid | (address->src_path_bits & (BIT(port->lmc) - 1));
+		envelope.dlid = address->dlid;
+	}
+	return envelope;
+}
+
+/* Empties @list into @taken, so that its members may join it again meanwhile. */
+static struct list *take_all(struct list *list, struct list *taken)
+{
+	list_init(taken);
+	if (!list_empty(list)) {
+		list_append(list, taken);
+		list_remove(list);
+	}
+	return taken;
+}
+
+static void settle(struct network *network)
+{
+	do {
+		links_carry(network);
+		for (struct endpoint *endpoint;
+		     (endpoint = list_first(&network->to_digest, struct endpoint, digest_link));)
+			endpoint_digest(endpoint);
+	} while (!list_empty(&network->outgoing));
+}
+
+static void answer_doorbells(struct network *network)
+{
+	struct registry *registry = network->hca->link.registry;
+	struct doorbells *doorbells = &registry->doorbells;
+
+	for (uint32_t i = 0; i * 64 * 64 < MIN(registry->qps_end, QPS_MAX); i++) {
+		uint64_t words = load_relaxed(&doorbells->summary[i]) ?
+					 atomic_exchange(&doorbells->summary[i], 0) :
+					 0;
+
+		while (words) {
+			uint32_t word = i * 64 + take_lowest_bit(&words);
+
+			for (uint64_t bits = atomic_exchange(&doorbells->bits[word], 0); bits;) {
+				uint32_t qpn =
+					registry->qps[word * 64 + take_lowest_bit(&bits)].number;
+				struct endpoint *endpoint = endpoint_get(network, qpn);
+
+				if (endpoint)
+					endpoint_schedule(endpoint);
+			}
+		}
+	}
+}
+
+static void read_socket(struct network *network)
+{
+	struct list frames;
+
+	list_init(&frames);
+	network_count(network, 0, COUNTER_RCV_ERRORS,
+		      udp_receive(network->udp, &network->pool, &frames));
+	for (struct frame *frame; (frame = frames_take(&frames));)
+		links_take_in(network, frame);
+}
+
+uint64_t network_run(struct network *network, bool readable)
+{
+	struct registry *registry = network->hca->link.registry;
+	struct endpoint *endpoint;
+	struct list turn;
+
+	store_relaxed(&registry->doorbells.asleep, false);
+	if (network->departures != registry->departures) {
+		network->departures = registry->departures;
+		peers_sweep(network->hca);
+	}
+	network->timers.now = clock_now();
+	if (readable)
+		read_socket(network);
+	while ((endpoint = list_first(&network->waiting, struct endpoint, waiting_link)))
+		endpoint_rouse(endpoint);
+	settle(network);
+
+	answer_doorbells(network);
+	timers_run(&network->timers, clock_now());
+	take_all(&network->to_send, &turn);
+	while ((endpoint = list_first(&turn, struct endpoint, send_link)))
+		endpoint_send(endpoint);
+	settle(network);
+
+	if (!list_empty(&network->to_send))
+		return 0;
+	return MIN(timers_deadline(&network->timers), impairments_deadline(&network->impairments));
+}
+
+bool network_doze(struct network *network)
+{
+	struct registry *registry = network->hca->link.registry;
+
+	registry->doorbells.asleep = true;
+	for (uint32_t i = 0; i * 64 * 64 < MIN(registry->qps_end, QPS_MAX); i++)
+		if (registry->doorbells.summary[i])
+			return false;
+	return list_empty(&network->outgoing) && list_empty(&network->to_send);
+}
+
+void network_forget(struct network *network, uint32_t qpn)
+{
+	struct endpoint *endpoint = network->endpoints[qpn % QPS_MAX];
+
+	if (endpoint)
+		endpoint_free(endpoint);
+}

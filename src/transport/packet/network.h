@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The packet wire: the daemon as every host's adapter, and as the links between them.
+ *
+ * Each queue pair that has had traffic has an endpoint (endpoint.h), which joins an engine to its
+ * owner's shared state. The packets that engines make go through the forwarding tables, the faults
+ * (impair.h) and the capture, and are then checked and decoded like any other bytes. On RoCE, those
+ * for other machines go to a UDP socket (udp.h) instead of through the tables.
+ *
+ * It works in turns. Each sender that has work sends one window; then packets are carried and
+ * digested until none is left. So a peer in this fabric has always answered before a timer is next
+ * looked at, however long the daemon was kept waiting.
+ */
+#ifndef SOFTIB_TRANSPORT_PACKET_NETWORK_H
+#define SOFTIB_TRANSPORT_PACKET_NETWORK_H
+
+#include "base/timer.h"
+#include "hca/hca.h"
+#include "transport/packet/impair.h"
+#include "transport/packet/udp.h"
+
+struct endpoint;
+struct network;
+
+struct network_hooks {
+	/* A datagram for QP1 of frame->to. */
+	void (*management)(struct network *network, const struct frame *frame);
+	/* Sees each packet as it is on the wire. */
+	void (*observe)(struct network *network, const struct frame *frame);
+};
+
+struct network {
+	struct hca *hca;
+	const struct network_hooks *hooks;
+	struct udp *udp; /* NULL on InfiniBand */
+
+	struct frame_pool pool;
+	struct timers timers;
+	struct impairments impairments;
+	struct list outgoing; /* frames */
+	uint64_t *reached; /* by a multicast */
+
+	struct endpoint **endpoints; /* by slot */
+	struct list to_digest, to_send, waiting; /* endpoints */
+	uint32_t budget, in_flight, senders; /* packets unacknowledged, and who has any */
+	uint32_t departures;
+	uint64_t carried; /* frames, ever */
+};
+
+/* The caller has filled in the first three members, and zeroed the rest. Returns 0 or -ENOMEM. */
+int network_init(struct network *network);
+
+/* Takes one turn. With @readable, the socket has packets. Returns when the next is due. */
+uint64_t network_run(struct network *network, bool readable);
+
+/* Says that the daemon is going to sleep. Returns false if it had better not. */
+bool network_doze(struct network *network);
+
+/* Takes @frame, which has its packet, its envelope and .from. It leaves in the next turn. */
+static inline void network_send(struct network *network, struct frame *frame)
+{
+	list_append(&network->outgoing, &frame->link);
+}
+
+/* The envelope for a packet from @port to @address. */
+struct envelope network_address(const struct port *port, const struct ibv_ah_attr *address);
+
+/* A queue pair's number is about to be freed. */
+void network_forget(struct network *network, uint32_t qpn);
+
+static inline void network_count(const struct network *network, uint32_t port, enum counter counter,
+				 uint64_t more)
+{
+	add_relaxed(&network->hca->subnet.ports[port].counters[counter], more);
+}
+
+/* links.c: carries the frames that are outgoing or no longer held back, as far as they go now. */
+void links_carry(struct network *network);
+/* Takes a frame that has come from the socket. */
+void links_take_in(struct network *network, struct frame *frame);
+
+#endif

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The receiver's sequence of PSNs, and its acknowledgements. */
+#include "transport/packet/engine_private.h"
+
+void receiver_consume(struct engine *engine, unsigned count)
+{
+	struct receiver *receiver = &engine->receiver;
+
+	receiver->inbox_size -= count;
+	while (count--)
+		frame_free(engine->pool, frames_first(&receiver->inbox));
+}
+
+void receiver_abandon(struct engine *engine)
+{
+	struct receiver *receiver = &engine->receiver;
+
+	engine->ops->abandon(engine, EXECUTING);
+	frames_free(engine->pool, &receiver->responses);
+	receiver->part.frames = receiver->tail_size = receiver->responded = 0;
+	receiver->within = false;
+}
+
+void receiver_answer(struct engine *engine, struct packet packet, const char *why)
+{
+	packet.msn = engine->receiver.msn;
+
+	struct frame *frame = frame_encode(engine->pool, &packet);
+	if (frame) {
+		frame->why = why;
+		engine->ops->transmit(engine, frame, NULL);
+	}
+}
+
+/* Any of these also acknowledges all that is before @psn. */
+static void acknowledge(struct engine *engine, uint32_t psn, unsigned syndrome, const char *why)
+{
+	struct packet packet = engine_packet(engine, OP_ACKNOWLEDGE, psn);
+
+	packet.syndrome = syndrome;
+	engine->receiver.owes_ack = false;
+	receiver_answer(engine, packet, why);
+}
+
+void receiver_refuse(struct engine *engine, uint32_t psn, enum outcome outcome, const char *why)
+{
+	static const uint8_t syndromes[OUTCOMES] = {
+		[OUTCOME_INVALID_REQUEST] = NAK_INVALID_REQUEST,
+		[OUTCOME_ACCESS_ERROR] = NAK_ACCESS_ERROR,
+		[OUTCOME_OPERATION_ERROR] = NAK_OPERATION_ERROR,
+	};
+	struct receiver *receiver = &engine->receiver;
+
+	receiver_consume(engine, 1);
+	if (!engine_is_reliable(engine)) {
+		receiver_abandon(engine);
+	} else if (outcome == OUTCOME_NOT_READY) {
+		acknowledge(engine, psn,
+			    SYNDROME_RNR | (receiver->part.progress.rnr_timer & SYNDROME_VALUE),
+			    why);
+		receiver->silent = true;
+	} else if (syndromes[outcome]) {
+		acknowledge(engine, psn, syndromes[outcome], why);
+		receiver->failed = true;
+	}
+}
+
+static enum engine_wish take_in_turn(struct engine *engine, const struct packet *packet)
+{
+	struct receiver *receiver = &engine->receiver;
+	const char *why = check_packet(engine, receiver->within ? &receiver->opening : NULL,
+				       receiver->offset, packet);
+
+	receiver->silent = false;
+	if (why) {
+		if (engine_is_reliable(engine))
+			engine->ops->reject(engine);
+		engine->dropped++;
+		receiver_refuse(engine, receiver->psn, OUTCOME_INVALID_REQUEST, why);
+		return WISH_NOTHING;
+	}
+	if (packet->shape & IS_ATOMIC)
+		return execute_atomic(engine);
+	return packet->shape & IS_READ ? execute_read(engine, false) : execute_transfer(engine);
+}
+
+static enum engine_wish take_reliable(struct engine *engine, const struct packet *packet)
+{
+	struct receiver *receiver = &engine->receiver;
+	int32_t ahead = psn_distance(packet->psn, receiver->psn);
+
+	if (!ahead)
+		return take_in_turn(engine, packet);
+	if (ahead > 0) {
+		if (!receiver->silent)
+			acknowledge(engine, receiver->psn, NAK_SEQUENCE, NULL);
+		receiver->silent = true;
+	} else if (packet->shape & IS_READ) {
+		if (packets_for(engine, packet->total) <= (uint32_t)-ahead)
+			return execute_read(engine, true);
+	} else if (packet->shape & IS_ATOMIC) {
+		repeat_atomic(engine, receiver->psn + ahead);
+	} else {
+		receiver->owes_ack = true;
+	}
+	receiver_consume(engine, 1);
+	return WISH_NOTHING;
+}
+
+/* Nothing is sent again: a gap costs the rest of its message, and the next one starts afresh. */
+static enum engine_wish take_unreliable(struct engine *engine, const struct packet *packet)
+{
+	struct receiver *receiver = &engine->receiver;
+
+	if (receiver->within &&
+	    ((packet->shape & IS_FIRST) || psn_distance(packet->psn, receiver->psn)))
+		receiver_abandon(engine);
+	if (packet->shape & IS_FIRST)
+		receiver->psn = packet->psn;
+	if (receiver->within || (packet->shape & IS_FIRST))
+		return take_in_turn(engine, packet);
+	receiver_consume(engine, 1);
+	return WISH_NOTHING;
+}
+
+enum engine_wish receiver_digest(struct engine *engine)
+{
+	struct receiver *receiver = &engine->receiver;
+	enum engine_wish wish = WISH_NOTHING;
+
+	while (receiver->inbox_size && wish == WISH_NOTHING) {
+		const struct packet *packet = &frames_first(&receiver->inbox)->packet;
+
+		if (receiver->failed)
+			receiver_consume(engine, receiver->inbox_size);
+		else
+			wish = engine_is_reliable(engine) ? take_reliable(engine, packet) :
+							    take_unreliable(engine, packet);
+	}
+	if (receiver->owes_ack && !receiver->failed)
+		acknowledge(engine, receiver->psn - 1, ACK_UNLIMITED, NULL);
+	return wish;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * RoCEv2 through an ordinary UDP socket.
+ *
+ * The ICRC covers IPv4's ID field, which the kernel fills in. A socket that is not connected, and
+ * that forbids fragments, always sends 0 there; and UDP_SEGMENT numbers the segments of one call
+ * from 0. So the sender knows it. The receiver does not: see icrc_find_id().
+ */
+#ifndef SOFTIB_TRANSPORT_PACKET_UDP_H
+#define SOFTIB_TRANSPORT_PACKET_UDP_H
+
+#include <net/if.h>
+
+#include "transport/packet/frame.h"
+
+struct udp {
+	int fd;
+	union ibv_gid gid;
+	unsigned interface;
+	char interface_name[IF_NAMESIZE];
+	enum ibv_mtu mtu;
+	uint32_t capacity; /* how many packets a receive buffer like ours is sure to hold */
+	bool segments; /* UDP_SEGMENT works */
+	uint8_t *buffers;
+};
+
+/* @address is in digits. Logs the cause of a failure, and returns -errno. */
+int udp_open(struct udp *udp, const char *address);
+
+/* Completes an envelope that has its GIDs, with what the socket is going to use. */
+void udp_describe(struct envelope *envelope);
+
+/* Seals the frames and sends them. They stay on the list; those that failed have .unsent. */
+void udp_send(struct udp *udp, struct list *frames);
+
+/*
+ * Adds what has come to @frames, with bytes that are lent until the next call. Returns how many
+ * more were too long to be packets.
+ */
+unsigned udp_receive(struct udp *udp, struct frame_pool *pool, struct list *frames);
+
+#endif

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What goes before a transport packet: InfiniBand's LRH and GRH, or RoCEv2's IP and UDP headers. */
+#ifndef SOFTIB_WIRE_ENVELOPE_H
+#define SOFTIB_WIRE_ENVELOPE_H
+
+#include <infiniband/verbs.h>
+
+#include "wire/transport.h"
+
+#define ROCE_PORT 4791
+#define ENVELOPE_MAX 48
+#define VCRC_SIZE 2
+#define GRH_SIZE 40
+
+enum envelope_kind {
+	ENVELOPE_LOCAL,
+	ENVELOPE_GLOBAL,
+	ENVELOPE_IPV4,
+	ENVELOPE_IPV6,
+};
+
+struct envelope {
+	uint8_t kind;
+	bool management; /* on VL15 */
+	uint8_t sl, traffic_class, hop_limit;
+	uint16_t slid, dlid;
+	uint16_t source_port, ip_id;
+	uint32_t flow_label;
+	union ibv_gid sgid, dgid; /* an IPv4 address is mapped */
+};
+
+/* Local Route Header (IBTA vol. 1, 7.7) */
+struct lrh {
+	uint8_t lane; /* VL:4 LVer:4 */
+	uint8_t next; /* SL:4 reserved:2 LNH:2 */
+	be16 dlid;
+	be16 words; /* from here to the ICRC */
+	be16 slid;
+};
+WIRE_SIZE(struct lrh, 8);
+
+/* The Global Route Header has the layout of IPv6's. */
+struct grh {
+	be32 flow; /* version:4 class:8 label:20 */
+	be16 length;
+	uint8_t next, hop_limit;
+	uint8_t source[16], destination[16];
+};
+WIRE_SIZE(struct grh, GRH_SIZE);
+
+struct ipv4_header {
+	uint8_t version, tos;
+	be16 length, id, fragment;
+	uint8_t ttl, protocol;
+	be16 checksum;
+	uint8_t source[4], destination[4];
+};
+WIRE_SIZE(struct ipv4_header, 20);
+
+struct udp_header {
+	be16 source, destination, length, checksum;
+};
+WIRE_SIZE(struct udp_header, 8);
+
+static inline bool envelope_is_roce(const struct envelope *envelope)
+{
+	return envelope->kind >= ENVELOPE_IPV4;
+}
+
+static inline size_t envelope_size(const struct envelope *envelope)
+{
+	static const uint8_t sizes[] = { 8, 48, 28, 48 };
+
+	return sizes[envelope->kind];
+}
+
+static inline bool gid_is_ipv4(const union ibv_gid *gid)
+{
+	return !gid->global.subnet_prefix && be_load(gid->raw + 8, 4) == 0xffff;
+}
+
+/* For a GID that is an IP address. */
+static inline bool gid_is_unicast(const union ibv_gid *gid)
+{
+	if (gid_is_ipv4(gid))
+		return gid->raw[12] && gid->raw[12] < 224;
+	return gid->raw[0] != 0xff && gid->global.interface_id;
+}
+
+/*
+ * Writes the headers for a packet of @size bytes, and returns their size. With @masked, the fields
+ * that may change on the way are all ones, as the ICRC has them.
+ */
+size_t envelope_encode(const struct envelope *envelope, size_t size, bool masked,
+		       uint8_t out[ENVELOPE_MAX]);
+
+/* What a datagram's receiver finds before the payload. IPv4's header is the second half of it. */
+void envelope_to_grh(const struct envelope *envelope, size_t size, struct ibv_grh *grh);
+
+/* The reverse: fills in the addresses, the class, the label and the hop limit. */
+void envelope_from_grh(struct envelope *envelope, const struct ibv_grh *grh, bool is_ipv4);
+
+#endif
