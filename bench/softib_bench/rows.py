@@ -87,6 +87,18 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Crossing:
+    """perftest over RoCE beside TCP, across one veth pair. The target is as a comparison's."""
+
+    name: str
+    unit: Unit
+    softib: Perftest
+    options: tuple[str, ...]
+    peer: Tool
+    target: Target | None = None
+
+
+@dataclass(frozen=True)
 class Cost:
     """A figure of softib's own."""
 
@@ -96,7 +108,7 @@ class Cost:
     target: Target
 
 
-Row = Comparison | Race | Job | Cost
+Row = Comparison | Race | Job | Crossing | Cost
 
 # The counts make each run last some tenths of a second or more.
 SEND_LAT = Perftest("ib_send_lat", 8, 1_000_000)
@@ -149,6 +161,10 @@ ROWS: list[Row] = [
                Perftest("ib_send_bw", MIB, 10_000, mapped=True), Target(">=", 0.95)),
     Comparison("srq-rate-8", Unit.RATE, EMULATED_SRQ, REAL_SRQ, Target(">=", 0.9)),
     SRQ_BUFFERS,
+    Crossing("roce-bw-64k", Unit.BANDWIDTH, Perftest("ib_write_bw", 64 * KIB, 20_000), (),
+             Tool("iperf3, one TCP stream", "iperf3", "iperf3"), Target(">=", 0.5)),
+    Crossing("roce-lat-8", Unit.LATENCY, Perftest("ib_send_lat", 8, 20_000), ("-e",),
+             Tool("qperf tcp_lat", "qperf", "qperf"), Target("<=", 3)),
     Job("mpi-crowded-8", 8, 5000),
     Job("mpi-crowded-64k", 64 * KIB, 300),
     *(Race(f"opensm-{hosts}", OPENSM, "opensm", hosts) for hosts in (648, MIDDLE_TREE)),

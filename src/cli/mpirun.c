@@ -45,13 +45,12 @@ static const struct {
 	{ "OMPI_MCA_hwloc_base_binding_policy", "none" },
 	{ "PRTE_MCA_hwloc_default_binding_policy", "none" },
 	{ "OMPI_MCA_rmaps_base_oversubscribe", "1" },
-	/* The daemons stay mpirun's children, and talk over loopback, even inside a batch job. */
+	/* The daemons stay mpirun's children, even inside a batch job. */
 	{ "OMPI_MCA_plm", "rsh" },
 	{ "OMPI_MCA_ras", "^slurm,gridengine,tm,lsf" },
 	{ "OMPI_MCA_plm_rsh_no_tree_spawn", "1" },
 	{ "PRTE_MCA_plm_ssh_no_tree_spawn", "1" },
 	{ "OMPI_MCA_orte_leave_session_attached", "1" },
-	{ "OMPI_MCA_oob_tcp_if_include", "127.0.0.0/8" },
 	/* Without one, Open MPI warns a user who has no account. */
 	{ "SHELL", "/bin/sh" },
 	/* A host's name is used as it is, dots and all. */
@@ -180,11 +179,12 @@ static int ensure_hosts(struct fabric *fabric, struct arguments arguments, unsig
 		link_close(&fabric->link);
 	else if (err != -ENOENT)
 		return err;
-	else if (hosts > DEFAULT_HOSTS && !arguments.option[OPTION_TOPOLOGY])
+	else if (hosts > DEFAULT_HOSTS && !arguments.option[OPTION_TOPOLOGY] &&
+		 !arguments.option[OPTION_ROCE])
 		arguments.option[OPTION_TOPOLOGY] = enough;
 
 	err = fabric_ensure(fabric, &arguments);
-	if (err || hosts <= fabric->subnet.count.hosts)
+	if (err || hosts <= fabric->subnet.count.hosts || subnet_is_roce(&fabric->subnet))
 		return err;
 	log_error(
 		"%u ranks need %u hosts, but the fabric in %s has %u; use --private --topology %s",
@@ -215,12 +215,14 @@ static int configure(const struct fabric *fabric, const struct job *job)
 	char agent[PATH_MAX];
 	int err = installed_path(agent, SOFTIB_PROGRAMS "/mpi-agent");
 
-	if (err)
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		setenv(settings[i].name, settings[i].value, 0);
+	/* On RoCE the hosts are real machines, which Open MPI reaches in its own way. */
+	if (err || subnet_is_roce(&fabric->subnet))
 		return err;
 	setenv("OMPI_MCA_plm_rsh_agent", agent, 0);
 	setenv("PRTE_MCA_plm_ssh_agent", agent, 0);
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-		setenv(settings[i].name, settings[i].value, 0);
+	setenv("OMPI_MCA_oob_tcp_if_include", "127.0.0.0/8", 0);
 	if (!job->placed)
 		return set_hosts(&fabric->subnet, job->ranks);
 	/* Only here, as Open MPI 5 would then start each program's ranks from the first host. */

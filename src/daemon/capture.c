@@ -16,7 +16,7 @@
 
 enum {
 	LINKTYPE_RAW = 101,
-	LINKTYPE_INFINIBAND = 247
+	LINKTYPE_ERF = 197
 };
 
 struct pcap_header {
@@ -29,6 +29,19 @@ struct pcap_header {
 
 struct pcap_record {
 	uint32_t seconds, nanoseconds, saved, length;
+};
+
+/* Wireshark reads InfiniBand only inside Endace's records, as ibdump writes it. */
+struct erf_header {
+	uint64_t time; /* little-endian, in 2^-32 s */
+	uint8_t type, flags;
+	be16 length, lost, wire_length;
+};
+WIRE_SIZE(struct erf_header, 16);
+
+enum {
+	ERF_INFINIBAND = 21,
+	ERF_VARIABLE_LENGTH = 4
 };
 
 struct capture {
@@ -80,17 +93,36 @@ static char *reserve(struct daemon *daemon, struct capture *capture, size_t size
 	return capture->backlog + capture->end - size;
 }
 
+static size_t write_erf(uint8_t *out, const struct timespec *now, size_t size)
+{
+	struct erf_header header = {
+		.time = htole64((uint64_t)now->tv_sec << 32 | ((uint64_t)now->tv_nsec << 32) / SEC),
+		.type = ERF_INFINIBAND,
+		.flags = ERF_VARIABLE_LENGTH,
+		.length = be16_of(sizeof(header) + size),
+		.wire_length = be16_of(size),
+	};
+
+	memcpy(out, &header, sizeof(header));
+	return sizeof(header);
+}
+
 void capture_frame(struct daemon *daemon, const struct frame *frame)
 {
-	uint8_t headers[ENVELOPE_MAX];
+	uint8_t headers[sizeof(struct erf_header) + ENVELOPE_MAX];
 	struct timespec now;
 
 	if (likely(list_empty(&daemon->captures)))
 		return;
 	clock_gettime(CLOCK_REALTIME, &now);
 
-	size_t before = envelope_encode(&frame->envelope, frame->size, false, headers);
-	size_t after = envelope_is_roce(&frame->envelope) ? 0 : VCRC_SIZE;
+	size_t after = daemon->udp ? 0 : VCRC_SIZE;
+	size_t before = daemon->udp ?
+				0 :
+				write_erf(headers, &now,
+					  envelope_size(&frame->envelope) + frame->size + after);
+	before += envelope_encode(&frame->envelope, frame->size, false, headers + before);
+
 	uint32_t length = before + frame->size + after;
 	struct pcap_record record = { now.tv_sec, now.tv_nsec, length, length };
 
@@ -110,12 +142,9 @@ void capture_frame(struct daemon *daemon, const struct frame *frame)
 int64_t call_capture(struct call *call)
 {
 	struct daemon *daemon = call->daemon;
-	const struct pcap_header header = { PCAP_NANOSECONDS,
-					    2,
-					    4,
-					    { 0 },
-					    UINT16_MAX,
-					    daemon->udp ? LINKTYPE_RAW : LINKTYPE_INFINIBAND };
+	const struct pcap_header header = {
+		PCAP_NANOSECONDS, 2, 4, { 0 }, UINT16_MAX, daemon->udp ? LINKTYPE_RAW : LINKTYPE_ERF
+	};
 	unsigned count = 0;
 
 	for (const struct list *at = daemon->captures.next; at != &daemon->captures; at = at->next)

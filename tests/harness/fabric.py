@@ -92,9 +92,10 @@ class Fabric:
         return self.spawn(*command, **options).wait(timeout, check)
 
     def up(self, topology: str | None = None, sm: str | None = None,
-           profile: str | Path | None = None) -> None:
+           profile: str | Path | None = None, wire: str | None = None) -> None:
         self.softib("up", *(["--topology", topology] if topology else []),
-                    *(["--sm", sm] if sm else []), *(["--profile", profile] if profile else []))
+                    *(["--sm", sm] if sm else []), *(["--profile", profile] if profile else []),
+                    *(["--wire", wire] if wire else []))
 
     def save(self, name: str, text: str) -> Path:
         """A file in `scratch` that the test user can read."""

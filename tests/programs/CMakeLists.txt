@@ -50,6 +50,8 @@ target_link_libraries(umad PRIVATE PkgConfig::CMOCKA PkgConfig::IBUMAD)
 
 add_executable(careless careless.c)
 target_link_libraries(careless PRIVATE PkgConfig::IBVERBS)
+add_executable(victim victim.c)
+target_link_libraries(victim PRIVATE PkgConfig::IBVERBS)
 add_executable(confined confined.c)
 add_executable(walk walk.c)
 target_link_libraries(walk PRIVATE PkgConfig::IBVERBS Threads::Threads)

@@ -6,6 +6,15 @@
 
 #define STALE_TRIES 8
 
+/* RoCE has no service level. ConnectX adapters give the kind of header there, and UCX needs that.
+ */
+static uint8_t service_level(const struct envelope *envelope)
+{
+	return envelope->kind == ENVELOPE_IPV4 ? 2 :
+	       envelope->kind == ENVELOPE_IPV6 ? 1 :
+						 envelope->sl;
+}
+
 static struct origin origin_of(const struct endpoint *endpoint, const struct frame *frame)
 {
 	const struct port *port = &endpoint->network->hca->subnet.ports[frame->to];
@@ -24,7 +33,7 @@ static struct origin origin_of(const struct endpoint *endpoint, const struct fra
 			packet->shape & IS_RESPONSE  ? IBV_QPT_XRC_RECV :
 						       IBV_QPT_XRC_SEND,
 		.mtu = terms->mtu,
-		.sl = frame->envelope.sl,
+		.sl = is_datagram ? service_level(&frame->envelope) : frame->envelope.sl,
 		.dlid_path_bits = frame->member ? 0 : frame->envelope.dlid & (BIT(port->lmc) - 1),
 		.has_grh = is_datagram && frame->envelope.kind != ENVELOPE_LOCAL,
 	};

@@ -1,0 +1,230 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""softib up --roce: two machines, each with a fabric of its own, and the UDP port between them."""
+
+import hashlib
+import ipaddress
+import random
+import re
+import socket
+import struct
+import zlib
+
+import pytest
+
+from harness import wait_until
+from harness.capture import decode, end_capture, start_capture
+from harness.machines import IPV4, IPV6, Machines
+
+DROP = """nft -f - <<END
+table inet faults {
+    chain input {
+        type filter hook input priority 0
+        udp dport 4791 numgen random mod 100 0 counter drop
+    }
+}
+END"""
+
+
+@pytest.fixture
+def bare_machines(cold_fabric):
+    made = Machines(cold_fabric)
+    yield made
+    made.close()
+
+
+def bring_up(machines, addresses):
+    for number, address in enumerate(addresses):
+        machines.softib(number, "up", "--roce", address).wait()
+    return machines
+
+
+@pytest.fixture(params=["clean", "lossy"])
+def machines(request, bare_machines):
+    for number in range(2 * (request.param == "lossy")):
+        bare_machines.administer(number, DROP)
+    return bring_up(bare_machines, IPV4)
+
+
+def run_pair(machines, server_command, client_command, **options):
+    server = machines.spawn(0, *server_command, **options)
+    server.wait_for(lambda: machines.is_listening(0), "a listener")
+    client = machines.spawn(1, *client_command, **options).wait(120)
+    assert "softib: " not in client.stderr + server.wait().stderr
+    return client
+
+
+def rping(machines, address, count=30):
+    options = ("-a", address, "-V", "-C", count, "-S", 30000)
+    run_pair(machines, ("rping", "-s", *options), ("rping", "-c", *options))
+    assert min(machines.counters(1)[name] for name in ("xmit_bytes", "rcv_bytes")) > count * 30000
+
+
+def perftest(machines, *command):
+    run_pair(machines, (*command, "-F"), (*command, "-F", IPV4[0]))
+
+
+def test_rping(machines):
+    rping(machines, IPV4[0])
+    assert machines.counters(0)["rcv_errors"] == machines.counters(1)["rcv_errors"] == 0
+
+
+@pytest.mark.plain_build
+def test_perftest(machines):
+    for command in (("ib_send_bw",), ("ib_write_bw", "-R"), ("ib_read_bw", "-q", 4), ("ib_atomic_bw",),
+                    ("ib_write_lat",), ("ib_send_lat",)):
+        perftest(machines, *command, "-n", 300)
+    assert machines.counters(0)["rcv_bytes"] > 2 * 300 * 65536
+    drops = re.findall(r"counter packets (\d+)", machines.administer(0, "nft list ruleset"))
+    if drops:
+        assert int(drops[0]) > 0 and machines.counters(1)["retransmitted_packets"] > 0
+
+
+@pytest.mark.plain_build
+def test_ucx_perftest(machines):
+    tests = {"tag_bw": 100000, "tag_lat": 8, "ucp_put_bw": 65536, "ucp_get": 65536, "ucp_fadd": 8}
+    batch = machines.fabric.save("batch", "".join(f"{test} -t {test} -s {size}\n"
+                                                  for test, size in tests.items()))
+    command = ("ucx_perftest", "-b", batch, "-n", 100, "-w", 1, "-f", "-v")
+    client = run_pair(machines, command, (*command, IPV4[0]),
+                      env={"UCX_TLS": "rc_verbs,ud_verbs:aux"})
+    assert re.findall(r"^(\w+), *100,", client.stdout, re.MULTILINE) == list(tests)
+    assert machines.counters(0)["rcv_bytes"] > 100 * (100000 + 65536)
+
+
+@pytest.mark.plain_build
+def test_an_mpi_job(machines):
+    fabric = machines.fabric
+    env = {"TMPDIR": str(fabric.scratch)}
+    # In place of ssh and its server.
+    fabric.run_outside("mkfifo", "commands")
+    agent = fabric.save("agent", f'#!/bin/sh\nshift\necho "$*" >{fabric.scratch}/commands\n')
+    agent.chmod(0o755)
+    server = fabric.spawn_outside(*machines.prefix(1), "sh", "commands", env=env)
+    result = machines.softib(
+        0, "mpirun", "--host", ",".join(IPV4), "--mca", "plm_rsh_agent", agent, "-x", "UCX_TLS",
+        "-np", 2, "softib", "run", fabric.installation.program("programs/mpi_check"),
+        env=env).wait(120)
+    server.wait()
+    assert sorted(result.stdout.splitlines()) == ["0 machine0 1", "1 machine1 1"]
+    assert min(machines.counters(number)["rcv_bytes"] for number in (0, 1)) > 3 * 128 * 1024
+
+
+def test_page_offload(machines):
+    data = random.Random(1).randbytes(8 << 20)
+    (machines.fabric.scratch / "input").write_bytes(data)
+    with machines.spawn(0, "softib", "offload", "serve") as worker:
+        worker.wait_for(lambda: machines.is_listening(0), "a listener")
+        machines.spawn(1, "softib", "offload", "run", "sha256", "--chunk", 1 << 20, "--workers",
+                       IPV4[0], "input", "digests").wait(120)
+    assert (machines.fabric.scratch / "digests").read_text().split() == [
+        hashlib.sha256(data[at:at + (1 << 20)]).hexdigest() for at in range(0, len(data), 1 << 20)]
+    assert machines.counters(0)["rcv_bytes"] > len(data)
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("addresses, source", [(IPV4, "ip.src"), (IPV6, "ipv6.src")])
+def test_either_family_carries_connections_and_datagrams_that_tshark_decodes(bare_machines, addresses, source):
+    machines = bring_up(bare_machines, addresses)
+    recorder = start_capture(machines.softib(0, "capture", "out.pcap"))
+    rping(machines, addresses[0], 3)
+    run_pair(machines, ("udaddy", "-b", addresses[0]), ("udaddy", "-s", addresses[0]))
+    end_capture(recorder)
+    packets = decode(machines.fabric.scratch / "out.pcap", source, "infiniband.bth.opcode")
+    assert {packet[source] for packet in packets} == set(addresses)
+    assert {"4", "6", "12", "13", "17", "100"} <= {packet["infiniband.bth.opcode"] for packet in packets}
+
+
+@pytest.mark.plain_build
+def test_many_queue_pairs_overflow_no_socket_buffer(bare_machines):
+    machines = bring_up(bare_machines, IPV4)
+    perftest(machines, "ib_write_bw", "-q", 32, "-n", 100, "-b")
+    for number in 0, 1:
+        row, = machines.administer(number, "grep :12B7 /proc/net/udp").splitlines()
+        assert row.split()[-1] == "0"
+
+
+@pytest.mark.plain_build
+def test_the_adapter_follows_its_interface(cold_fabric):
+    machines = Machines(cold_fabric, mtu=1500)
+    try:
+        bring_up(machines, IPV4)
+        shown = machines.spawn(0, "ibv_devinfo", "-v").wait().stdout
+        for line in (r"link_layer:\s+Ethernet", r"active_mtu:\s+1024", r"max_mcast_grp:\s+0",
+                     rf"GID\[  0\]:\s+::ffff:{IPV4[0]}, RoCE v2", "PORT_ACTIVE"):
+            assert re.search(line, shown), line
+        script = "hostname; softib addr node1; cat /sys/class/infiniband/sib0/ports/1/gid_attrs/*/0"
+        assert machines.spawn(0, "sh", "-c", script).wait().stdout.splitlines() == [
+            "machine0", IPV4[0], "eth0", "RoCE v2"]
+        rping(machines, IPV4[0], 3)
+    finally:
+        machines.close()
+
+
+def loopback_address():
+    """One that no other test is using."""
+    return str(ipaddress.ip_address("127.79.0.0") + random.SystemRandom().randrange(1, 1 << 16))
+
+
+def test_any_number_of_local_processes_share_the_adapter(cold_fabric):
+    cold_fabric.softib("up", "--roce", loopback_address())
+    cold_fabric.run(cold_fabric.installation.program("behaviour/behaviour"), "crowded", "srq")
+    counters = cold_fabric.counters("node1")
+    assert counters["loopback_bytes"] > 1 << 20 and counters["xmit_packets"] == 0
+
+
+def sealed(source, destination, body):
+    """@body with the ICRC of an IPv4 packet whose ID is 0x1234."""
+    size = len(body) + 4
+    header = struct.pack("!BBHHHBBH4s4sHHHH", 0x45, 255, 28 + size, 0x1234, 0x4000, 255, 17, 65535,
+                         socket.inet_aton(source[0]), socket.inet_aton(destination[0]), source[1],
+                         destination[1], 8 + size, 65535)
+    return body + struct.pack("<I", zlib.crc32(b"\xff" * 8 + header + body[:4] + b"\xff" + body[5:]))
+
+
+def test_bad_packets_are_counted_and_dropped(cold_fabric):
+    fabric, port = cold_fabric, (loopback_address(), 4791)
+    fabric.softib("up", "--roce", port[0])
+    with fabric.spawn(fabric.installation.program("programs/victim"), "wait") as victim, \
+            socket.socket(type=socket.SOCK_DGRAM) as sender:
+        victim.wait_for_output("\n")
+        sender.bind(("127.0.0.1", 0))
+
+        def packet(opcode, qpn, rest=b"", pkey=0xffff):
+            body = struct.pack("!BBHII", opcode, 0, pkey, qpn, 0) + rest
+            return sealed(sender.getsockname(), port, body)
+
+        qpn = int(victim.stdout[3:], 16)
+        good = packet(100, qpn + 1, bytes(8))
+        malformed = [b"", good[:11], packet(100, qpn), good[:-1], good[:-1] + bytes([good[-1] ^ 1]),
+                     packet(100, qpn, bytes(8 + 4100)), packet(100, qpn, bytes(60000)),
+                     packet(0x1f, qpn), packet(17, qpn, bytes(8))]
+        misaddressed = [good, packet(4, qpn), packet(100, 0, bytes(264)),
+                        packet(100, qpn, bytes(8), pkey=0x8001)]
+        for data in malformed + misaddressed:
+            sender.sendto(data, port)
+
+        def counts():
+            counters = fabric.counters("node1")
+            return counters["rcv_errors"], counters["misaddressed_packets"]
+
+        wait_until(lambda: sum(counts()) >= len(malformed + misaddressed), "all to be counted")
+        assert counts() == (len(malformed), len(misaddressed))
+        assert victim.running and fabric.counters("node1")["xmit_packets"] == 0
+
+
+def test_a_bad_address_or_one_in_use_gets_one_line(cold_fabric):
+    used = loopback_address()
+    with socket.socket(type=socket.SOCK_DGRAM) as squatter:
+        squatter.bind((used, 4791))
+        for options, cause in [
+                ((used,), f"UDP port 4791 of {used} is in use"), (("node1",), "in digits"),
+                (("0.0.0.0",), "one interface"), (("ff02::1",), "one interface"),
+                (("203.0.113.99",), "no interface here has"),
+                ((used, "--topology", "star:2"), "cannot go with")]:
+            result = cold_fabric.softib("up", "--roce", *options, check=False)
+            line, = result.stderr.splitlines()
+            assert result.returncode and cause in line and not cold_fabric.directory.exists()
+    cold_fabric.softib("up", "--roce", used)
+    cold_fabric.softib("up", "--roce", used)
+    assert f"already up as RoCE on {used}" in cold_fabric.softib(
+        "up", "--roce", "127.0.0.9", check=False).stderr
