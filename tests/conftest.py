@@ -74,9 +74,9 @@ def fabric(cold_fabric):
     return cold_fabric
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def guest(installation):
-    """One QEMU guest with rxe and siw for all of test_guest.py."""
+    """One QEMU guest with rxe and siw, for all the tests of the group "guest"."""
     with tempfile.TemporaryDirectory(prefix="softib-guest-") as folder:
         guest = Guest(installation, Path(folder))
         try:

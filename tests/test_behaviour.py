@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-"""Runs each group of the behaviour suite (tests/behaviour) for each way to a peer's memory."""
+"""Runs each group of the behaviour suite (tests/behaviour) for each wire and way to memory."""
 
 import re
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 
@@ -18,6 +18,7 @@ class Setting:
     options: tuple[str, ...]
     memory: str | None = None
     env: dict[str, str] = field(default_factory=dict)
+    wire: str = "direct"
 
 
 WAYS = {
@@ -29,14 +30,19 @@ SETTINGS = {
     **WAYS,
     "immediate": Setting(TO_NODE2, env={"SOFTIB_PLACEMENT": "immediate"}),
     "one-process": Setting(("--one-process",)),
+    "packet": replace(WAYS["copy"], wire="packet"),
+    "packet-map": replace(WAYS["map"], wire="packet"),
+    "packet-relay": replace(WAYS["relay"], wire="packet"),
 }
 
 # These groups start their own peers, so "one-process" would only repeat them.
 ABOUT_PROCESSES = {"kills", "stops", "process", "threads", "window_races"}
 # These take long, and would only repeat themselves in the other settings.
-ONLY_FOR = {"limits": {"copy"}, "kills": set(WAYS), "huge": {"copy", "relay", "one-process"}}
+ONLY_FOR = {"limits": {"copy", "packet"}, "kills": {*WAYS, "packet"},
+            "huge": {"copy", "relay", "one-process", "packet"},
+            "memory": set(SETTINGS) - {"packet-map"}}
 # Sanitizers slow these down severalfold, so under them one way stands for the rest.
-SANITIZED_ONLY_FOR = {"kills": {"map"}, "huge": {"relay"}, "memory": {"copy", "relay"},
+SANITIZED_ONLY_FOR = {"kills": {"map"}, "huge": {"relay"}, "memory": {"copy", "relay", "packet"},
                       "stops": {"copy"}}
 
 
@@ -50,7 +56,8 @@ def groups(config):
 
 
 def marks(setting, group):
-    return [] if setting in SANITIZED_ONLY_FOR.get(group, WAYS) else [pytest.mark.plain_build]
+    sanitized = SANITIZED_ONLY_FOR.get(group, {*WAYS, "packet", "packet-relay"})
+    return [] if setting in sanitized else [pytest.mark.plain_build]
 
 
 def pytest_generate_tests(metafunc):
@@ -75,13 +82,17 @@ def expect_pass(suite):
     assert "SKIPPED" not in result.stdout + result.stderr, result
 
 
-def test_group(fabric, setting, group, pytestconfig):
-    expect_pass(start(fabric, SETTINGS[setting], "--seed", pytestconfig.getoption("seed"), group))
+def test_group(cold_fabric, setting, group, pytestconfig):
+    cold_fabric.up(wire=SETTINGS[setting].wire)
+    expect_pass(start(cold_fabric, SETTINGS[setting], "--seed", pytestconfig.getoption("seed"),
+                      group))
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_daemon(fabric, way):
-    expect_pass(start(fabric, WAYS[way], "--daemon-pid", fabric.status()["pid"], "daemon"))
+@pytest.mark.parametrize("setting", [*WAYS, "packet", "packet-relay"])
+def test_daemon(cold_fabric, setting):
+    fabric = cold_fabric
+    fabric.up(wire=SETTINGS[setting].wire)
+    expect_pass(start(fabric, SETTINGS[setting], "--daemon-pid", fabric.status()["pid"], "daemon"))
     fabric.down()  # removes what the killed daemon left
 
 

@@ -25,7 +25,10 @@ def must_skip(name):
     return SKIPPED.fullmatch(name) or ("huge" in name and not has_huge_pages)
 
 
-def test_rdma_cores_suite_skips_only_what_the_adapter_lacks(fabric):
+@pytest.mark.parametrize("wire", ["direct", "packet"])
+def test_rdma_cores_suite_skips_only_what_the_adapter_lacks(cold_fabric, wire):
+    fabric = cold_fabric
+    fabric.up(wire=wire)
     runner = fabric.save("runner.py", (CHECKOUT / "tests/harness/pyverbs_suite.py").read_text())
     run = fabric.run("/usr/bin/python3", runner, "sib0", timeout=600)
     assert "Fatal Python error" not in run.stderr

@@ -99,6 +99,7 @@ uint64_t wire_run(struct daemon *daemon);
 /* Returns whether the daemon may sleep now. */
 bool wire_doze(struct daemon *daemon);
 void wire_forget(struct daemon *daemon, uint32_t qpn);
+call_handler call_catch_up;
 
 /* faults.c */
 call_handler call_fault;

@@ -4,13 +4,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/sys.h"
 
 /* Waking up costs more than a packet does, so the daemon keeps looking for this long after one. */
-#define LINGER (50 * USEC)
+#define LINGER (200 * USEC)
+#define CATCH_UP_TURNS 4
 
 /* The calls that a peer makes of the daemon, which cannot wait for itself on a socket. */
 static int64_t call_inside(struct link *link, const struct ipc_request *request,
@@ -89,13 +93,26 @@ int wire_start(struct daemon *daemon)
 	return loop_add(daemon, &wire.socket);
 }
 
+static void wake_nappers(struct doorbells *doorbells)
+{
+	if (doorbells->nappers && atomic_exchange(&doorbells->nappers, 0))
+		syscall(SYS_futex, &doorbells->nappers, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
 uint64_t wire_run(struct daemon *daemon)
 {
+	struct doorbells *doorbells = &daemon->registry->doorbells;
 	struct wire *wire = daemon->wire;
+	int cpu = sched_getcpu();
+
+	if (load_relaxed(&doorbells->cpu) != cpu)
+		store_relaxed(&doorbells->cpu, cpu);
+
 	uint64_t carried = wire->network.carried,
 		 deadline = network_run(&wire->network, wire->readable);
 
 	wire->readable = false;
+	wake_nappers(doorbells);
 	if (wire->network.carried != carried)
 		stay_awake(wire);
 	else if (deadline && wire->network.timers.now < wire->awake_until)
@@ -105,7 +122,20 @@ uint64_t wire_run(struct daemon *daemon)
 
 bool wire_doze(struct daemon *daemon)
 {
-	return !daemon->wire || network_doze(&daemon->wire->network);
+	if (daemon->wire && !network_doze(&daemon->wire->network))
+		return false;
+	wake_nappers(&daemon->registry->doorbells);
+	return true;
+}
+
+int64_t call_catch_up(struct call *call)
+{
+	struct wire *wire = call->daemon->wire;
+
+	for (unsigned turns = 0;
+	     wire && turns < CATCH_UP_TURNS && !network_run(&wire->network, false);)
+		turns++;
+	return 0;
 }
 
 void wire_forget(struct daemon *daemon, uint32_t qpn)

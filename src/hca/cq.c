@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/sys.h"
-#include "hca/qp.h"
+#include "hca/handoff.h"
 
 #define PAYLOAD_RING_MIN (4 * CARRIED_MAX)
 #define PAYLOAD_RING_MAX (512 * KIB)
@@ -324,6 +324,7 @@ int cq_resize(struct cq *cq, int entries)
 
 	if (size < 0)
 		return size;
+	handoff_catch_up(hca);
 	pthread_mutex_lock(&hca->lock);
 	err = hold_producers(cq);
 	if (!err) {

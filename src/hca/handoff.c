@@ -2,7 +2,14 @@
 #include "hca/handoff.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/iov.h"
+
+#define NAP_MAX MSEC
 
 static enum pool pool_of(const struct sq *sq)
 {
@@ -27,6 +34,46 @@ void handoff_fini(struct qp *qp)
 	arena_free(qp->hca, pool_of(&qp->sq), qp->sq.shared_ref);
 	qp->sq.shared = NULL;
 	qp->sq.ring = NULL;
+}
+
+void handoff_catch_up(struct hca *hca)
+{
+	if (hca_hands_off(hca))
+		link_call(&hca->link, (struct ipc_request){ .op = IPC_CATCH_UP }, NULL, NULL);
+}
+
+void handoff_finish(struct qp *qp)
+{
+	const struct send_block *block = qp->sq.shared;
+
+	if (block && block->handed != block->done && block->handed != block->first)
+		handoff_catch_up(qp->hca);
+}
+
+bool handoff_make_way(struct hca *hca)
+{
+	struct doorbells *doorbells = &hca->link.registry->doorbells;
+	const struct timespec limit = to_timespec(NAP_MAX);
+
+	if (!hca_hands_off(hca) || hca->fatal || load_relaxed(&doorbells->cpu) != sched_getcpu() ||
+	    doorbells->asleep)
+		return false;
+	/* The daemon says that it sleeps and then looks for nappers, so one of us sees the other.
+	 */
+	doorbells->nappers = 1;
+	if (!doorbells->asleep)
+		syscall(SYS_futex, &doorbells->nappers, FUTEX_WAIT, 1, &limit, NULL, 0);
+	return true;
+}
+
+void handoff_stage(const struct sq *sq, struct wqe *wqe, const struct iovec *data)
+{
+	char *stage = wqe_stage(wqe, wqe->num_sge);
+
+	wqe->is_staged = !wqe->is_inline && !(wqe->request.traits & (FETCHES | IS_FENCED)) &&
+			 wqe->request.length <= (char *)wqe + sq->wqe_size - stage;
+	if (wqe->is_staged)
+		iov_gather(stage, data, 0, wqe->request.length);
 }
 
 static void advance(struct sq *sq, uint32_t done)

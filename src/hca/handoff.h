@@ -32,6 +32,12 @@ struct send_block {
 	OWN_LINE char wqes[];
 };
 
+/* Where a request that .is_staged has a copy of its bytes. */
+static inline char *wqe_stage(const struct wqe *wqe, unsigned num_sge)
+{
+	return (char *)(wqe->sge + num_sge);
+}
+
 /* It stands in for a transport. */
 extern const struct transport handoff_transport;
 
@@ -39,10 +45,24 @@ extern const struct transport handoff_transport;
 int handoff_init(struct qp *qp);
 void handoff_fini(struct qp *qp);
 
+/*
+ * Lets the daemon do what it can at once. On hardware a verb that takes a queue away lasts far
+ * longer than a request does, and programs come to rely on that.
+ */
+void handoff_catch_up(struct hca *hca);
+/* The same, if the daemon has requests of @qp. */
+void handoff_finish(struct qp *qp);
+
+/* For a poll that keeps finding nothing. Returns whether it has made way for the daemon. */
+bool handoff_make_way(struct hca *hca);
+
 /* The caller of the rest holds the send queue's lock. */
 
 /* Catches up with the daemon. Any result but DONE is that of the oldest request. */
 enum outcome handoff_collect(struct qp *qp);
+
+/* Copies a short payload from @data into @wqe, which spares the daemon a system call or a relay. */
+void handoff_stage(const struct sq *sq, struct wqe *wqe, const struct iovec *data);
 
 /* Gives the daemon the requests before @end. */
 void handoff_give(struct qp *qp, uint32_t end);

@@ -335,6 +335,7 @@ int qp_fini(struct qp *qp)
 	if (!list_empty(&qp->groups))
 		return qp_refuse(qp, EBUSY, "it is still attached to a multicast group");
 
+	handoff_finish(qp);
 	pthread_mutex_lock(&hca->lock);
 	retire(qp);
 	object_remove(&qp->object);

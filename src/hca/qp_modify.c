@@ -253,6 +253,7 @@ static int move(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 {
+	handoff_finish(qp);
 	pthread_mutex_lock(&qp->hca->lock);
 	spin_lock(&qp->sq.lock);
 	int err = move(qp, attr, mask & ~unused_attributes(qp));

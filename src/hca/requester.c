@@ -258,6 +258,7 @@ static void hand_over(struct qp *qp, uint32_t end)
 		if ((wqe->request.traits & IS_LOCAL) || find_data(qp, wqe, data) != IBV_WC_SUCCESS)
 			break;
 		prepare(qp, &wqe->request, NULL);
+		handoff_stage(&qp->sq, wqe, data);
 	}
 	if (position != qp->sq.handed)
 		handoff_give(qp, position);

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/sys.h"
 #include "hca/context.h"
+#include "hca/handoff.h"
 #include "hca/injection.h"
 #include "hca/memory/relay.h"
 #include "hca/requester.h"
@@ -106,6 +107,8 @@ void service_idle(struct hca *hca)
 	if (load_relaxed(&hca->service.stall_count))
 		retry_first(&hca->service, NEVER);
 
+	if (idle_polls > POLLS_PER_RETRY && handoff_make_way(hca))
+		idle_polls = 1;
 	if (idle_polls > (crowded ? POLLS_BEFORE_YIELD_CROWDED : POLLS_BEFORE_YIELD)) {
 		uint64_t before = clock_now();
 

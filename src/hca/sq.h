@@ -9,7 +9,7 @@
 struct wqe {
 	uint64_t wr_id;
 	uint8_t wc_opcode;
-	bool signalled, is_inline, too_long;
+	bool signalled, is_inline, is_staged, too_long;
 	uint8_t num_sge;
 	struct request request;
 	struct ibv_sge sge[]; /* or the inline bytes */

@@ -61,6 +61,8 @@ enum ipc_op {
 	/* Replies 1 if the address now stands for the host, and 0 if it is one of the daemon's own.
 	 */
 	IPC_CLAIM_ADDRESS,
+	/* Replies once the packet wire has had a few turns. */
+	IPC_CATCH_UP,
 	IPC_FAULT,
 	/* Writes a pcap stream to the enclosed socket. */
 	IPC_CAPTURE,

@@ -12,9 +12,11 @@ import pytest
 
 from .build import CHECKOUT, Installation
 from .process import Result, wait_until
+from .user import User
 
 SCRIPT = CHECKOUT / "scripts/guest"
 ADDRESSES = {"rxe": "192.0.2.2", "siw": "198.51.100.2"}
+OUTSIDE = {"rxe": "192.0.2.1", "siw": "198.51.100.1"}  # this machine, on the guest's network
 FETCH_TIMEOUT = 900.0
 TIMEOUT = 300.0
 LIFETIME = 3600
@@ -22,7 +24,7 @@ BOUND_TO_US = ["setpriv", "--pdeathsig", "TERM"]  # so that it ends even if pyte
 
 # Runs each N.sh that appears. Only builtins wait, since a new process is slow under emulation.
 SERVE = """
-mkfifo /run/never && exec 3<>/run/never
+exec 3<> <(:)
 : >ready
 for ((n = 0; ; n++)); do
     until [[ -e $n.sh ]]; do read -rt 0.03 -u 3; done
@@ -67,7 +69,7 @@ class Guest:
     """Commands run as its root, with the installed softib on PATH, and none of its fabrics.
 
     They start in `scratch`, which the guest and the test both see and write. What they leave
-    running ends with the guest.
+    running ends with the guest. Those that run `outside` it, on its network, are the test user's.
     """
 
     def __init__(self, installation: Installation, folder: Path):
@@ -75,7 +77,11 @@ class Guest:
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
         self._folder = folder
-        self._numbers = itertools.count()
+        self._outside = folder / "outside"
+        self._outside.mkdir()
+        folder.chmod(0o755)
+        self.scratch.chmod(0o1777)
+        self._numbers = {side: itertools.count() for side in (folder, self._outside)}
         self._log = folder / "guest.log"
         self._kernel_log = folder / "kernel.log"
 
@@ -84,7 +90,7 @@ class Guest:
         with self._log.open("wb") as log:
             self._script = subprocess.Popen(
                 [*BOUND_TO_US, SCRIPT, *drivers, "-w", folder, "-k", self._kernel_log,
-                 "-T", str(LIFETIME), "bash", "-c", SERVE],
+                 "-T", str(LIFETIME), "-t", f"cd outside\n{SERVE}", "bash", "-c", SERVE],
                 cwd=folder, env={**os.environ, "PATH": path}, stdin=subprocess.DEVNULL,
                 stdout=log, stderr=log, start_new_session=True)
 
@@ -92,9 +98,19 @@ class Guest:
         self.wait_for((self._folder / "ready").exists, "the guest to boot", FETCH_TIMEOUT)
 
     def spawn(self, *command: object) -> GuestProcess:
-        stem = self._folder / str(next(self._numbers))
+        return self._spawn(self._folder, command)
+
+    def spawn_outside(self, *command: object) -> GuestProcess:
+        user = User.for_tests()
+        become = ([f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups"]
+                  if os.geteuid() == 0 else ["--bounding-set=-all"])
+        return self._spawn(self._outside, ("setpriv", *become, "env",
+                                           f"SOFTIB_FABRIC={self.scratch}/fabric", *command))
+
+    def _spawn(self, side: Path, command: tuple[object, ...]) -> GuestProcess:
+        stem = side / str(next(self._numbers[side]))
         line = shlex.join(map(str, command))
-        stem.write_text(f"cd {self.scratch.name} && exec {line}\n")
+        stem.write_text(f"cd {self.scratch} && exec {line}\n")
         stem.rename(stem.with_suffix(".sh"))
         return GuestProcess(self, line, stem)
 

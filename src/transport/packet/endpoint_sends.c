@@ -130,18 +130,36 @@ static enum outcome copy_memory(struct endpoint *endpoint, enum activity activit
 	return outcome;
 }
 
+/* The bytes are in the request itself. A staged one's keys have to be good all the same. */
+static enum outcome copy_request(struct endpoint *endpoint, const struct wqe *wqe, uint32_t offset,
+				 const struct iovec *data, uint32_t length)
+{
+	const char *bytes = wqe_stage(wqe, wqe->is_inline ? 0 : wqe->num_sge);
+	struct grant grant;
+
+	if ((uint64_t)(bytes - (const char *)wqe) + offset + length >
+	    endpoint->target.terms.wire.wqe_size)
+		return local_fault(endpoint, REACH_FAULT);
+	for (uint32_t at = 0; !wqe->is_inline && at < length;) {
+		struct access access =
+			local_access(endpoint, wqe, GATHERING, offset + at, length - at);
+
+		if (!access.length || reach_check(endpoint->target.peer, &access, &grant))
+			return local_fault(endpoint, REACH_REFUSED);
+		at += access.length;
+	}
+	iov_scatter(data, 0, bytes + offset, length);
+	return reads_hold(endpoint) ? OUTCOME_DONE : OUTCOME_BUSY;
+}
+
 enum outcome sends_move(struct engine *engine, enum activity activity, uint32_t position,
 			uint32_t offset, const struct iovec *data, uint32_t length)
 {
 	struct endpoint *endpoint = endpoint_of(engine);
 	const struct wqe *wqe = wqe_at(endpoint, position);
 
-	if (activity == GATHERING && wqe->is_inline) {
-		if ((uint64_t)offset + length > endpoint->target.terms.wire.wqe_size - sizeof(*wqe))
-			return local_fault(endpoint, REACH_FAULT);
-		iov_scatter(data, 0, (const char *)wqe->sge + offset, length);
-		return reads_hold(endpoint) ? OUTCOME_DONE : OUTCOME_BUSY;
-	}
+	if (activity == GATHERING && (wqe->is_inline || wqe->is_staged))
+		return copy_request(endpoint, wqe, offset, data, length);
 
 	enum outcome outcome = copy_memory(endpoint, activity, wqe, offset, data, length);
 	if (outcome != OUTCOME_BUSY && outcome != OUTCOME_RELAYED)

@@ -130,13 +130,18 @@ static void launch_multicast(struct network *network, struct frame *frame, struc
 	frame_free(&network->pool, frame);
 }
 
-static void count_ethernet(struct network *network, const struct frame *frame, bool sent)
+static void count_ethernet(struct network *network, const struct list *frames, bool sent)
 {
-	network_count(network, 0, sent ? COUNTER_XMIT_BYTES : COUNTER_RCV_BYTES,
-		      traffic_of(frame).bytes);
-	network_count(network, 0, sent ? COUNTER_XMIT_PACKETS : COUNTER_RCV_PACKETS, 1);
+	struct traffic all = { 0 };
+
+	list_for_each(struct frame, frame, frames, link) {
+		all.packets += !frame->unsent;
+		all.bytes += frame->unsent ? 0 : traffic_of(frame).bytes;
+	}
+	network_count(network, 0, sent ? COUNTER_XMIT_BYTES : COUNTER_RCV_BYTES, all.bytes);
+	network_count(network, 0, sent ? COUNTER_XMIT_PACKETS : COUNTER_RCV_PACKETS, all.packets);
 	network_count(network, 0, sent ? COUNTER_UNICAST_XMIT_PACKETS : COUNTER_UNICAST_RCV_PACKETS,
-		      1);
+		      all.packets);
 }
 
 static void route(struct network *network, struct frame *frame, struct list *leaving)
@@ -164,7 +169,6 @@ static void route(struct network *network, struct frame *frame, struct list *lea
 		network_count(network, frame->from, COUNTER_LOOPBACK_BYTES, traffic.bytes);
 	} else {
 		frame->to = NO_PORT;
-		count_ethernet(network, frame, true);
 	}
 	launch(network, frame, leaving);
 }
@@ -172,6 +176,7 @@ static void route(struct network *network, struct frame *frame, struct list *lea
 static void leave(struct network *network, struct list *leaving)
 {
 	udp_send(network->udp, leaving);
+	count_ethernet(network, leaving, true);
 	for (struct frame *frame; (frame = frames_take(leaving));) {
 		if (frame->unsent) {
 			network_count(network, frame->from, COUNTER_XMIT_DISCARDS, 1);
@@ -197,13 +202,20 @@ void links_carry(struct network *network)
 		leave(network, &leaving);
 }
 
-void links_take_in(struct network *network, struct frame *frame)
+void links_take_in(struct network *network)
 {
-	frame->from = NO_PORT;
-	frame->to = 0;
-	frame->packet = (struct packet){ .payload = frame->bytes };
-	if (frame->size >= sizeof(struct bth)) /* for the faults of one queue pair */
-		frame->packet.qpn = be24_get(((const struct bth *)frame->bytes)->qpn);
-	count_ethernet(network, frame, false);
-	launch(network, frame, NULL);
+	struct list frames;
+
+	list_init(&frames);
+	network_count(network, 0, COUNTER_RCV_ERRORS,
+		      udp_receive(network->udp, &network->pool, &frames));
+	count_ethernet(network, &frames, false);
+	for (struct frame *frame; (frame = frames_take(&frames));) {
+		frame->from = NO_PORT;
+		frame->to = 0;
+		frame->packet = (struct packet){ .payload = frame->bytes };
+		if (frame->size >= sizeof(struct bth)) /* for the faults of one queue pair */
+			frame->packet.qpn = be24_get(((const struct bth *)frame->bytes)->qpn);
+		launch(network, frame, NULL);
+	}
 }

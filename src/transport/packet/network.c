@@ -91,17 +91,6 @@ static void answer_doorbells(struct network *network)
 	}
 }
 
-static void read_socket(struct network *network)
-{
-	struct list frames;
-
-	list_init(&frames);
-	network_count(network, 0, COUNTER_RCV_ERRORS,
-		      udp_receive(network->udp, &network->pool, &frames));
-	for (struct frame *frame; (frame = frames_take(&frames));)
-		links_take_in(network, frame);
-}
-
 uint64_t network_run(struct network *network, bool readable)
 {
 	struct registry *registry = network->hca->link.registry;
@@ -115,7 +104,7 @@ uint64_t network_run(struct network *network, bool readable)
 	}
 	network->timers.now = clock_now();
 	if (readable)
-		read_socket(network);
+		links_take_in(network);
 	while ((endpoint = list_first(&network->waiting, struct endpoint, waiting_link)))
 		endpoint_rouse(endpoint);
 	settle(network);

@@ -7,7 +7,7 @@
  * (impair.h) and the capture, and are then checked and decoded like any other bytes. On RoCE, those
  * for other machines go to a UDP socket (udp.h) instead of through the tables.
  *
- * It works in turns. Each sender that has work sends one window; then packets are carried and
+ * It works in turns. Each sender that has work sends a few bursts; then packets are carried and
  * digested until none is left. So a peer in this fabric has always answered before a timer is next
  * looked at, however long the daemon was kept waiting.
  */
@@ -76,7 +76,7 @@ static inline void network_count(const struct network *network, uint32_t port, e
 
 /* links.c: carries the frames that are outgoing or no longer held back, as far as they go now. */
 void links_carry(struct network *network);
-/* Takes a frame that has come from the socket. */
-void links_take_in(struct network *network, struct frame *frame);
+/* The same for those that have come to the socket. */
+void links_take_in(struct network *network);
 
 #endif

@@ -2,6 +2,9 @@
 /* From requests to packets, and the sender's timers. */
 #include "transport/packet/engine_private.h"
 
+/* So many packets stay in the cache until they have left, and the peer can start on them. */
+#define TURN_MAX 128
+
 void sender_seek(struct engine *engine, uint32_t psn)
 {
 	struct sender *sender = &engine->sender;
@@ -264,7 +267,11 @@ static enum engine_wish send_bursts(struct engine *engine, uint64_t now, uint32_
 {
 	struct sender *sender = &engine->sender;
 
+	uint32_t enough = sender->psn + TURN_MAX;
+
 	for (const struct request *work; (work = current_work(engine));) {
+		if (!is_before(sender->psn, enough))
+			return WISH_TURN;
 		if (!sender->burst_size) {
 			uint32_t span = burst_span(engine, work,
 						   window - MIN(window, engine_in_flight(engine)));
