@@ -55,8 +55,8 @@ void context_fini(struct context *context)
 	sys_close(context->event_fd);
 }
 
-void context_raise(struct context *context, enum ibv_event_type type, struct object *object,
-		   uint8_t port)
+APART void context_raise(struct context *context, enum ibv_event_type type, struct object *object,
+			 uint8_t port)
 {
 	struct event *event = malloc(sizeof(*event));
 	if (!event)

@@ -206,8 +206,7 @@ static bool is_of_send(const struct cqe *cqe)
 }
 
 /* The same for the daemon's completion of a send. It frees the queue up to sq.reported. */
-static __attribute__((noinline)) struct qp *reap_send(struct cq *cq, const struct cqe *cqe,
-						      struct ibv_wc *wc)
+static APART struct qp *reap_send(struct cq *cq, const struct cqe *cqe, struct ibv_wc *wc)
 {
 	struct qp *qp = qp_find(cq->hca, cqe->qpn);
 
@@ -319,7 +318,7 @@ bool cq_poll_one(struct cq *cq, struct ibv_wc *wc, uint64_t *stamp)
 	return cq->view.stamped ? take(cq, 1, wc, stamp) : cq_poll(cq, 1, wc);
 }
 
-void cq_settle_locked(struct cq *cq)
+APART void cq_settle_locked(struct cq *cq)
 {
 	const struct cqe *cqe;
 

@@ -47,7 +47,7 @@ bool cq_fire(const struct cq_view *view, uint32_t client, bool solicited)
 	return true;
 }
 
-void cq_signal(const struct cq_view *view, struct hca *hca)
+APART void cq_signal(const struct cq_view *view, struct hca *hca)
 {
 	view->channel->pending |= BIT64(bucket_of(view->ref));
 	if (view->channel_fd >= 0)

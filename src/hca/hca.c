@@ -144,7 +144,7 @@ void hca_disown(struct hca *hca)
 	sys_close(hca->backings.maps);
 }
 
-int hca_require(const struct hca *hca, enum capability capability)
+APART int hca_require(const struct hca *hca, enum capability capability)
 {
 	if (profile_has(hca->subnet.profile, capability))
 		return 0;

@@ -222,7 +222,7 @@ static enum outcome bind_window(const struct qp *qp, const struct bind *bind, co
 	return outcome;
 }
 
-enum outcome mw_execute(const struct qp *qp, const struct request *request, const char **why)
+APART enum outcome mw_execute(const struct qp *qp, const struct request *request, const char **why)
 {
 	struct invalidation invalidation = { .key = request->imm,
 					     .pd = qp->pd->number,

@@ -180,7 +180,7 @@ void client_wake(struct hca *hca, uint32_t id)
 		bell_ring(hca, registry_client(hca->link.registry, id)->doorbell);
 }
 
-void peer_alert(struct peer *peer, ref_t block)
+APART void peer_alert(struct peer *peer, ref_t block)
 {
 	peer->head->attention |= BIT64(bucket_of(block));
 	client_wake(peer->hca, peer->id);

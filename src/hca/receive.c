@@ -146,7 +146,7 @@ static uint32_t bytes_skipped(const struct arrival *arrival)
 }
 
 /* Reads the receive request, and checks as much of it as the send needs. */
-static enum ibv_wc_status read_receive(const struct hold *hold, struct receive *receive)
+static APART enum ibv_wc_status read_receive(const struct hold *hold, struct receive *receive)
 {
 	const struct target *target = hold->target;
 	const struct recv_wqe *wqe = rq_wqe(&target->rq, hold->ticket.slot);
@@ -237,7 +237,7 @@ static inline void publish(struct hold *hold, struct cqe *cqe, enum ibv_wc_statu
 		&target->cq.ring[(target->cq.block->tail + ENTRIES_AHEAD) & (target->cq.size - 1)]);
 }
 
-static enum outcome finish(struct hold *hold, enum ibv_wc_status status)
+static APART enum outcome finish(struct hold *hold, enum ibv_wc_status status)
 {
 	struct cqe *cqe = cq_next_entry(&hold->target->cq);
 
@@ -339,7 +339,7 @@ enum outcome receive_reserve(const struct arrival *arrival)
 	return outcome;
 }
 
-enum outcome receive_complete(const struct arrival *arrival, enum ibv_wc_status status)
+APART enum outcome receive_complete(const struct arrival *arrival, enum ibv_wc_status status)
 {
 	struct hold hold;
 	enum outcome outcome = hold_begin(&hold, arrival);

@@ -180,7 +180,7 @@ static COLD void fail_with(struct qp *qp, enum outcome outcome)
 }
 
 /* Deals with any outcome but DONE. Returns false if the request has to wait. */
-static bool meet_setback(struct qp *qp, const struct request *request, enum outcome outcome)
+static APART bool meet_setback(struct qp *qp, const struct request *request, enum outcome outcome)
 {
 	if (!is_reliable(qp->type) && outcome < OUTCOME_BUSY)
 		succeed(qp, request); /* The unreliable services hear no answer. */
@@ -264,7 +264,7 @@ static void hand_over(struct qp *qp, uint32_t end)
 		handoff_give(qp, position);
 }
 
-static __attribute__((noinline)) void run_with_daemon(struct qp *qp)
+static APART void run_with_daemon(struct qp *qp)
 {
 	struct sq *sq = &qp->sq;
 

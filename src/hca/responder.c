@@ -91,7 +91,7 @@ static struct access remote_access(const struct arrival *arrival)
 	return access;
 }
 
-static enum outcome admit_one_sided(const struct arrival *arrival)
+static APART enum outcome admit_one_sided(const struct arrival *arrival)
 {
 	const struct qp_terms *terms = &arrival->connection->terms;
 	struct access access = remote_access(arrival);
@@ -231,7 +231,7 @@ static enum outcome move_bytes(const struct arrival *arrival, const struct visit
 	return OUTCOME_DONE;
 }
 
-static enum outcome move(const struct arrival *arrival, const struct receive *receive)
+static APART enum outcome move(const struct arrival *arrival, const struct receive *receive)
 {
 	const struct target *target = arrival->target;
 	struct visit visit = { target->peer, target->ref, &target->block->gate, target->gate,
@@ -250,7 +250,7 @@ static enum outcome move(const struct arrival *arrival, const struct receive *re
 }
 
 /* Repeatable, as invalidating a free window is no error. A send that finds no receive does none. */
-static __attribute__((noinline)) enum outcome invalidate(const struct arrival *arrival)
+static APART enum outcome invalidate(const struct arrival *arrival)
 {
 	const struct target *target = arrival->target;
 	struct invalidation invalidation = { .key = arrival->request->imm,
@@ -336,7 +336,7 @@ static enum outcome find_dock(const struct arrival *arrival)
 		      "the peer's XRC domain has no shared receive queue of that number");
 }
 
-enum outcome responder_run_xrc(const struct arrival *arrival)
+APART enum outcome responder_run_xrc(const struct arrival *arrival)
 {
 	const struct target *connection = arrival->connection;
 	struct visit visit = { connection->peer, connection->ref, &connection->block->gate,
@@ -354,7 +354,7 @@ enum outcome responder_run_xrc(const struct arrival *arrival)
 	return outcome;
 }
 
-enum outcome responder_collect(const struct request *request, struct progress *progress)
+APART enum outcome responder_collect(const struct request *request, struct progress *progress)
 {
 	if (!relay_is_over(&progress->relayed))
 		return OUTCOME_RELAYED;

@@ -65,7 +65,7 @@ void service_stall(struct hca *hca, struct stall *stall, uint64_t retry_at, bool
 		service_wake(hca);
 }
 
-void service_unstall(struct hca *hca, struct stall *stall)
+APART void service_unstall(struct hca *hca, struct stall *stall)
 {
 	spin_lock(&hca->service.lock);
 	if (!list_empty(&stall->link)) {
@@ -97,7 +97,7 @@ static void retry_first(struct service *service, uint64_t time)
 	}
 }
 
-void service_idle(struct hca *hca)
+APART void service_idle(struct hca *hca)
 {
 	if (++idle_polls % POLLS_PER_RETRY != 1)
 		return;

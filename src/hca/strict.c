@@ -60,7 +60,7 @@ void strict_check_qp(struct qp *qp, const struct ibv_qp_cap *asked)
 		       qp->qpn, asked->max_recv_wr, qp->recv_cq->asked);
 }
 
-void strict_check_send_slowly(struct qp *qp, const struct ibv_send_wr *wr)
+APART void strict_check_send_slowly(struct qp *qp, const struct ibv_send_wr *wr)
 {
 	bool fetches = wr->opcode == IBV_WR_RDMA_READ || wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
 		       wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;

@@ -130,7 +130,7 @@ int maps_check(int *fd, uint64_t address, uint64_t length, bool writable, struct
 	return err;
 }
 
-bool maps_allow(const void *at, size_t length, bool write)
+APART bool maps_allow(const void *at, size_t length, bool write)
 {
 	uintptr_t start = (uintptr_t)at & ~(uintptr_t)(getpagesize() - 1);
 	int advice = write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;

@@ -122,7 +122,7 @@ EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq
 	return 0;
 }
 
-int verbs_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+WHOLE int verbs_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
 	int err = check_fault(cq->context, VERB_poll_cq);
 

@@ -156,7 +156,7 @@ EXPORT int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_
 	return is_inherited(qp->context) ? 0 : to_errno(qp_detach_mcast(to_qp(qp), gid, lid));
 }
 
-static int add_bind(struct qp *qp, const struct ibv_send_wr *wr, enum ibv_mw_type type)
+static APART int add_bind(struct qp *qp, const struct ibv_send_wr *wr, enum ibv_mw_type type)
 {
 	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
 	const struct mw *mw = to_mw(wr->bind_mw.mw);
@@ -214,7 +214,7 @@ int vqp_add(struct qp *qp, const struct ibv_send_wr *wr)
 	return add(qp, wr);
 }
 
-int verbs_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+WHOLE int verbs_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct qp *qp = &container_of(ibv, struct vqp, ibv)->qp;
 	int err = injection_check(qp->hca, VERB_post_send);
@@ -235,7 +235,7 @@ int verbs_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_
 	return to_errno(err);
 }
 
-int verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+WHOLE int verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	int err = check_fault(qp->context, VERB_post_recv);
 

@@ -169,8 +169,8 @@ static void make_grh(const struct qp *qp, const struct request *request, struct 
 	envelope_to_grh(&envelope, traffic.bytes - sizeof(struct lrh), grh);
 }
 
-static enum outcome carry_datagram(struct qp *qp, const struct request *request,
-				   struct progress *progress)
+static APART enum outcome carry_datagram(struct qp *qp, const struct request *request,
+					 struct progress *progress)
 {
 	const struct ibv_ah_attr *route = &request->datagram.route;
 	const struct request *packet = request;
@@ -199,8 +199,8 @@ static enum outcome carry_datagram(struct qp *qp, const struct request *request,
 			request, packet, progress);
 }
 
-static enum outcome direct_carry(struct qp *qp, const struct request *request,
-				 struct progress *progress)
+static WHOLE enum outcome direct_carry(struct qp *qp, const struct request *request,
+				       struct progress *progress)
 {
 	if (unlikely(progress->relayed.peer)) {
 		enum outcome outcome = responder_collect(request, progress);

@@ -94,7 +94,7 @@ static int reopen_target(struct path *path, struct qp *qp)
 	return err;
 }
 
-enum outcome path_resolve(struct path *path, struct qp *qp, const char **why)
+APART enum outcome path_resolve(struct path *path, struct qp *qp, const char **why)
 {
 	struct hca *hca = qp->hca;
 
