@@ -93,7 +93,8 @@ def test_tshark_decodes_the_other_services_and_operations(cold_fabric):
     cold_fabric.up(wire="packet")
     recorder = capture(cold_fabric)
     for command in (("ibv_uc_pingpong", "-n", 2), ("ibv_ud_pingpong", "-n", 2, "-g", 0),
-                    ("ib_atomic_bw", "-F", "-n", 5), ("ib_atomic_bw", "-F", "-n", 5, "-A", "CMP_AND_SWAP")):
+                    ("ib_atomic_bw", "-F", "-n", 5),
+                    ("ib_atomic_bw", "-F", "-n", 5, "-A", "CMP_AND_SWAP")):
         TWO_HOSTS.run(cold_fabric, *command)
     end_capture(recorder)
     packets = decode(cold_fabric.scratch / "out.pcap", OPCODE, "infiniband.grh.sgid")
@@ -122,7 +123,7 @@ def test_a_stopped_reader_holds_up_no_traffic_and_loses_nothing(cold_fabric):
     assert sum(map(len, records(cold_fabric.scratch / "out.pcap"))) > 100 * 65536
 
 
-@pytest.mark.parametrize("path, cause", [("/nonexistent/x", "No such file"), ("/dev/full", "No space")])
+@pytest.mark.parametrize("path, cause", [("/nonexistent/x", "No such"), ("/dev/full", "No space")])
 def test_a_file_that_cannot_be_written_is_named(fabric, path, cause):
     result = fabric.softib("capture", path, check=False)
     assert result.returncode == 1 and f"cannot write {path}: {cause}" in result.stderr

@@ -70,8 +70,8 @@ def test_rping(machines):
 
 @pytest.mark.plain_build
 def test_perftest(machines):
-    for command in (("ib_send_bw",), ("ib_write_bw", "-R"), ("ib_read_bw", "-q", 4), ("ib_atomic_bw",),
-                    ("ib_write_lat",), ("ib_send_lat",)):
+    for command in (("ib_send_bw",), ("ib_write_bw", "-R"), ("ib_read_bw", "-q", 4),
+                    ("ib_atomic_bw",), ("ib_write_lat",), ("ib_send_lat",)):
         perftest(machines, *command, "-n", 300)
     assert machines.counters(0)["rcv_bytes"] > 2 * 300 * 65536
     drops = re.findall(r"counter packets (\d+)", machines.administer(0, "nft list ruleset"))
@@ -123,7 +123,7 @@ def test_page_offload(machines):
 
 @pytest.mark.plain_build
 @pytest.mark.parametrize("addresses, source", [(IPV4, "ip.src"), (IPV6, "ipv6.src")])
-def test_either_family_carries_connections_and_datagrams_that_tshark_decodes(bare_machines, addresses, source):
+def test_tshark_decodes_connections_and_datagrams_of_each_family(bare_machines, addresses, source):
     machines = bring_up(bare_machines, addresses)
     recorder = start_capture(machines.softib(0, "capture", "out.pcap"))
     rping(machines, addresses[0], 3)
@@ -131,7 +131,7 @@ def test_either_family_carries_connections_and_datagrams_that_tshark_decodes(bar
     end_capture(recorder)
     packets = decode(machines.fabric.scratch / "out.pcap", source, "infiniband.bth.opcode")
     assert {packet[source] for packet in packets} == set(addresses)
-    assert {"4", "6", "12", "13", "17", "100"} <= {packet["infiniband.bth.opcode"] for packet in packets}
+    assert {4, 6, 12, 13, 17, 100} <= {int(packet["infiniband.bth.opcode"]) for packet in packets}
 
 
 @pytest.mark.plain_build
@@ -178,7 +178,8 @@ def sealed(source, destination, body):
     header = struct.pack("!BBHHHBBH4s4sHHHH", 0x45, 255, 28 + size, 0x1234, 0x4000, 255, 17, 65535,
                          socket.inet_aton(source[0]), socket.inet_aton(destination[0]), source[1],
                          destination[1], 8 + size, 65535)
-    return body + struct.pack("<I", zlib.crc32(b"\xff" * 8 + header + body[:4] + b"\xff" + body[5:]))
+    masked = b"\xff" * 8 + header + body[:4] + b"\xff" + body[5:]
+    return body + struct.pack("<I", zlib.crc32(masked))
 
 
 def test_bad_packets_are_counted_and_dropped(cold_fabric):

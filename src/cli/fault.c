@@ -79,7 +79,7 @@ static int parse_file(const struct fabric *fabric, struct rules *rules, const ch
 	char cause[CAUSE_SIZE], *words[RULE_WORDS];
 
 	if (binary)
-		return fail(EINVAL, "%s: not a text file: it has the byte %#04x", path,
+		return fail(EINVAL, "%s: not a text file: it has the byte 0x%02x", path,
 			    (unsigned char)*binary);
 	for (unsigned number = 1; text; number++) {
 		int count = fault_split(strsep(&text, "\n"), words, cause);

@@ -108,15 +108,20 @@ enum outcome handoff_collect(struct qp *qp)
 	return sq->next == sq->handed ? OUTCOME_DONE : MIN(failure, OUTCOME_LOCAL_FAULT);
 }
 
-void handoff_give(struct qp *qp, uint32_t end)
+static void ring(const struct qp *qp)
 {
 	struct registry *registry = qp->hca->link.registry;
 
+	if (doorbell_press(&registry->doorbells, qp->qpn % QPS_MAX))
+		client_wake(qp->hca, registry->wire_client);
+}
+
+void handoff_give(struct qp *qp, uint32_t end)
+{
 	leaves_process(qp->hca);
 	qp->sq.handed = end;
 	store_release(&qp->sq.shared->handed, end);
-	if (doorbell_press(&registry->doorbells, qp->qpn % QPS_MAX))
-		client_wake(qp->hca, registry->wire_client);
+	ring(qp);
 }
 
 bool handoff_await(struct qp *qp, bool alert)
@@ -139,6 +144,7 @@ bool handoff_recall(struct qp *qp)
 		if (!cq_is_quiet(qp->send_cq) || !pins_are_clear(qp->hca->self, 0, qp->ref))
 			return false;
 		advance(sq, sq->shared->done);
+		ring(qp); /* so that their share of the window goes to others */
 
 		/* The daemon may have died between publishing a completion and counting it. */
 		cq_lock(qp->send_cq);

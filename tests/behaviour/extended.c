@@ -245,6 +245,15 @@ TEST(an_xrc_connection_reaches_the_queues_of_its_domain_in_any_process)
 		expect_success(inside, length);
 		expect_bytes(inside, 0, length, length);
 	}
+	/* Its beginning comes before there is a receive. */
+	fill(sender, 0, 200 * KIB, 5);
+	send_to_queue(sender, srqn, 200 * KIB);
+	expect_no_completion(sender);
+	receive(inside, .id = 1, .length = 200 * KIB);
+	expect_success(sender, 0);
+	expect_success(inside, 1);
+	expect_bytes(inside, 0, 200 * KIB, 5);
+
 	send_to_queue(sender, make_xrc_queue(outside, &(bool){ false }), 8);
 	expect_completion(sender, 0, IBV_WC_REM_INV_REQ_ERR);
 	expect_state(target, IBV_QPS_ERR);

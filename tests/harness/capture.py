@@ -21,11 +21,8 @@ def end_capture(process: Process) -> None:
 def decode(path: Path, *fields: str) -> list[dict[str, str]]:
     """The fields of each packet, none of which may be malformed."""
     fields = (*fields, "_ws.malformed")
-    # These would guess that the test's payloads are theirs.
-    guessers = ("rpcordma", "smc", "smb_direct", "lnet", "iser", "nvme-rdma", "infiniband_sdp")
     output = subprocess.check_output(
         ["tshark", "-n", "-r", "-", "-T", "fields", "-E", "occurrence=f",
-         *(word for name in guessers for word in ("--disable-protocol", name)),
          *(word for field in fields for word in ("-e", field))],
         input=path.read_bytes(),
         stderr=subprocess.DEVNULL).decode()

@@ -20,6 +20,7 @@ struct endpoint {
 
 	struct target target;
 	struct target dock; /* of the XRC shared receive queue that was named last */
+	struct iovec assembly; /* room for an XRC send that is still coming in */
 	struct send_block *sends;
 	struct cq_view send_cq;
 	uint32_t first; /* sends->first, when the sender was started */

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* From the engine's parts of messages to the responder. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/iov.h"
 #include "transport/packet/endpoint.h"
 
 #define STALE_TRIES 8
@@ -91,6 +93,33 @@ static enum outcome run(struct endpoint *endpoint, struct request *request,
 	return OUTCOME_BUSY;
 }
 
+/*
+ * An XRC shared receive queue fills one receive at a time, and a connection that stalls in the
+ * middle of a send must not hold the others up. So such a send is executed only when it is whole.
+ */
+static bool assemble(struct iovec *assembly, struct request *request)
+{
+	if (request->length > assembly->iov_len) {
+		size_t size = pow2_ceil(request->length);
+		void *larger = realloc(assembly->iov_base, size);
+
+		if (!larger)
+			return false;
+		*assembly = (struct iovec){ larger, size };
+	}
+	iov_gather((char *)assembly->iov_base + request->offset, request->data, request->offset,
+		   request->length - request->offset);
+	request->data = assembly;
+	request->offset = 0;
+	return true;
+}
+
+static void drop_assembly(struct endpoint *endpoint)
+{
+	free(endpoint->assembly.iov_base);
+	endpoint->assembly = (struct iovec){ 0 };
+}
+
 enum outcome receives_execute(struct engine *engine, struct request *request,
 			      const struct frame *frame, struct progress *progress)
 {
@@ -109,10 +138,21 @@ enum outcome receives_execute(struct engine *engine, struct request *request,
 		request->length += GRH_SIZE;
 	}
 
+	if (origin.type == IBV_QPT_XRC_SEND && (request->traits & DOES_SEND) &&
+	    (request->offset || request->rest)) {
+		if (!assemble(&endpoint->assembly, request))
+			return OUTCOME_BUSY;
+		if (request->rest)
+			return OUTCOME_DONE;
+	}
+
 	enum outcome outcome =
 		progress->relayed.peer ? responder_collect(request, progress) : OUTCOME_DONE;
 	if (outcome == OUTCOME_DONE)
 		outcome = run(endpoint, request, &origin, progress);
+	if (unlikely(endpoint->assembly.iov_base) && outcome == OUTCOME_DONE &&
+	    (request->traits & DOES_SEND))
+		drop_assembly(endpoint);
 	/* A program that has seen a relayed write may be gone before we come to acknowledge it. */
 	if (progress->executed && outcome != OUTCOME_BUSY)
 		return OUTCOME_DONE;
@@ -131,6 +171,7 @@ void receives_reject(struct engine *engine)
 void receives_abandon(struct endpoint *endpoint)
 {
 	relay_abandon(&endpoint->engine.receiver.part.progress.relayed);
+	drop_assembly(endpoint);
 	if (endpoint->target.peer)
 		responder_let_go(&endpoint->target, filler_of(endpoint));
 	if (endpoint->dock.peer)
