@@ -156,7 +156,7 @@ int command_fault(const struct arguments *arguments)
 	char **words = arguments->operands, cause[CAUSE_SIZE];
 	struct rules rules = { .count = 0 };
 	struct fabric fabric;
-	int count = 0;
+	int count = 1; /* main() insists on one */
 
 	while (words[count])
 		count++;

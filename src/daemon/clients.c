@@ -49,7 +49,9 @@ static uint32_t enrol(struct daemon *daemon, struct connection *connection, uint
 	daemon->clients[slot] = connection;
 	if (slot >= daemon->registry->clients_end)
 		daemon->registry->clients_end = slot + 1;
-	return entry->id = connection->client = daemon->clients_made << CLIENT_SLOT_BITS | slot;
+	connection->client = daemon->clients_made << CLIENT_SLOT_BITS | slot;
+	entry->id = connection->client;
+	return connection->client;
 }
 
 int64_t client_add_inside(struct daemon *daemon, struct connection *connection, int doorbell)

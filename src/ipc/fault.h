@@ -36,13 +36,14 @@ enum fault_scope {
 };
 
 /* Each stands for its extended forms too. */
-#define FOR_EACH_VERB(X)                                                                          \
-	X(open_device)                                                                            \
-	X(query_device) X(query_port) X(alloc_pd) X(dealloc_pd) X(reg_mr) X(dereg_mr) X(alloc_mw) \
-		X(create_comp_channel) X(create_cq) X(resize_cq) X(destroy_cq) X(create_srq)      \
-			X(destroy_srq) X(create_qp) X(modify_qp) X(destroy_qp) X(create_ah)       \
-				X(attach_mcast) X(post_send) X(post_recv) X(post_srq_recv)        \
-					X(poll_cq) X(req_notify_cq) X(get_cq_event)
+/* clang-format off */
+#define FOR_EACH_VERB(X) \
+	X(open_device) X(query_device) X(query_port) X(alloc_pd) X(dealloc_pd) X(reg_mr) \
+	X(dereg_mr) X(alloc_mw) X(create_comp_channel) X(create_cq) X(resize_cq) X(destroy_cq) \
+	X(create_srq) X(destroy_srq) X(create_qp) X(modify_qp) X(destroy_qp) X(create_ah) \
+	X(attach_mcast) X(post_send) X(post_recv) X(post_srq_recv) X(poll_cq) X(req_notify_cq) \
+	X(get_cq_event)
+/* clang-format on */
 
 #define VERB_CONSTANT(name) VERB_##name,
 enum verb {

@@ -105,7 +105,7 @@ struct registry {
 	_Atomic uint32_t atomic_locks[][ATOMIC_STRIPES];
 };
 
-static_assert(DOORBELLS == QPS_MAX, "each queue pair has a doorbell");
+static_assert(DOORBELLS >> QP_SLOT_BITS == 1, "each queue pair has a doorbell");
 
 static inline struct client_entry *registry_client(struct registry *registry, uint32_t id)
 {

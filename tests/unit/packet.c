@@ -71,7 +71,7 @@ TEST(each_service_has_its_own_opcodes_and_no_others)
 
 TEST(the_icrc_covers_every_bit_but_those_that_change_on_the_way)
 {
-	for (uint8_t kind = ENVELOPE_LOCAL; kind <= ENVELOPE_IPV6; kind++) {
+	for (int kind = ENVELOPE_LOCAL; kind <= ENVELOPE_IPV6; kind++) {
 		struct envelope envelope = { .kind = kind, .dlid = 2, .hop_limit = 9 };
 		size_t size = make_write(20);
 

@@ -204,9 +204,10 @@ void links_carry(struct network *network)
 
 void links_take_in(struct network *network)
 {
-	struct list frames;
+	struct list frames, leaving; /* nothing that has come in leaves again */
 
 	list_init(&frames);
+	list_init(&leaving);
 	network_count(network, 0, COUNTER_RCV_ERRORS,
 		      udp_receive(network->udp, &network->pool, &frames));
 	count_ethernet(network, &frames, false);
@@ -216,6 +217,6 @@ void links_take_in(struct network *network)
 		frame->packet = (struct packet){ .payload = frame->bytes };
 		if (frame->size >= sizeof(struct bth)) /* for the faults of one queue pair */
 			frame->packet.qpn = be24_get(((const struct bth *)frame->bytes)->qpn);
-		launch(network, frame, NULL);
+		launch(network, frame, &leaving);
 	}
 }
