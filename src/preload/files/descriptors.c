@@ -11,8 +11,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/interpose.h"
 #include "preload/files/device.h"
-#include "preload/interpose.h"
 
 #define INFINIBAND_MAJOR 231
 

@@ -16,11 +16,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/interpose.h"
 #include "base/sys.h"
 #include "ipc/sysfs.h"
 #include "preload/files/device.h"
 #include "preload/files/place.h"
-#include "preload/interpose.h"
 #include "preload/net/hosts.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the macros take whole lists of arguments. */

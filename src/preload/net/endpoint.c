@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "preload/interpose.h"
+#include "base/interpose.h"
 
 #ifndef IPPROTO_MPTCP
 #define IPPROTO_MPTCP 262

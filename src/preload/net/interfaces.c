@@ -7,7 +7,7 @@
 #include <net/if.h>
 #include <stdlib.h>
 
-#include "preload/interpose.h"
+#include "base/interpose.h"
 #include "preload/net/endpoint.h"
 #include "preload/net/hosts.h"
 

@@ -11,7 +11,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "preload/interpose.h"
+#include "base/interpose.h"
 #include "preload/net/endpoint.h"
 #include "preload/net/hosts.h"
 

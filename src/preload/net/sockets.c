@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-#include "preload/interpose.h"
+#include "base/interpose.h"
 #include "preload/net/hosts.h"
 #include "preload/net/localhost.h"
 #include "preload/net/source.h"

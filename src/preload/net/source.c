@@ -10,7 +10,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "preload/interpose.h"
+#include "base/interpose.h"
 
 /* Room for the control messages that a program sends with a datagram. */
 #define MAX_CONTROL_SIZE 256

@@ -8,7 +8,7 @@
  */
 #include <string.h>
 
-#include "preload/interpose.h"
+#include "base/interpose.h"
 
 static __attribute__((noinline)) const char *substitute(const char *file)
 {

@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/interpose.h"
 #include "base/util.h"
-#include "preload/interpose.h"
 
 /* Exported by libibverbs, but declared only in its private headers. */
 const char *ibv_get_sysfs_path(void);

@@ -12,11 +12,11 @@
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
+#include "base/interpose.h"
 #include "hca/dm.h"
 #include "hca/injection.h"
 #include "hca/mw.h"
 #include "hca/xrc.h"
-#include "preload/interpose.h"
 
 /* verbs.h hides these functions behind macros of the same names. */
 #undef ibv_query_port

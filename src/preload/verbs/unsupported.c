@@ -9,8 +9,8 @@
 #include <errno.h>
 #include <stddef.h>
 
+#include "base/interpose.h"
 #include "base/log.h"
-#include "preload/interpose.h"
 
 #define UNSUPPORTED(type, name, result)                \
 	EXPORT type name(void);                        \

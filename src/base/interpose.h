@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* What a function needs in order to stand in front of libc's. */
-#ifndef SOFTIB_PRELOAD_INTERPOSE_H
-#define SOFTIB_PRELOAD_INTERPOSE_H
+#ifndef SOFTIB_BASE_INTERPOSE_H
+#define SOFTIB_BASE_INTERPOSE_H
 
 #include <dlfcn.h>
 #include <stdatomic.h>
