@@ -127,7 +127,9 @@ add_executable(softib
   cli/addr.c cli/down.c cli/env.c cli/environment.c cli/fabric.c cli/launch.c cli/link.c
   cli/main.c cli/mpirun.c cli/program.c cli/report.c cli/run.c cli/status.c cli/up.c cli/upper.c)
 get_filename_component(programs_from_bin "${daemon_from_bin}" DIRECTORY)
+get_filename_component(libraries_from_bin "${library_from_bin}" DIRECTORY)
 target_compile_definitions(softib PRIVATE
+  SOFTIB_RDS_LIBRARY="${libraries_from_bin}/libsoftib-rds.so"
   SOFTIB_LIBRARY="${library_from_bin}" SOFTIB_DAEMON="${daemon_from_bin}"
   SOFTIB_PROGRAMS="${programs_from_bin}")
 target_link_libraries(softib PRIVATE softib_profile_file softib_ipc PkgConfig::JSON_C)
@@ -157,3 +159,4 @@ endfunction()
 add_subdirectory(ulp)
 add_subdirectory(netpipe)
 add_subdirectory(offload)
+add_subdirectory(rds)

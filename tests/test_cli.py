@@ -95,8 +95,8 @@ def test_run_defaults_to_the_first_host(fabric, installation):
 def test_run_adds_to_the_callers_variables(fabric):
     variables = environment(fabric.run("env", "-0", env={"LD_PRELOAD": "libm.so.6",
                                                          "ASAN_OPTIONS": "verbosity=0"}))
-    first, second = re.split("[: ]", variables["LD_PRELOAD"])
-    assert (first, os.path.basename(second)) == ("libm.so.6", "libsoftib.so")
+    assert list(map(os.path.basename, re.split("[: ]", variables["LD_PRELOAD"]))) == [
+        "libm.so.6", "libsoftib-rds.so", "libsoftib.so"]
     assert set(variables["ASAN_OPTIONS"].split(":")) == {"verbosity=0", "verify_asan_link_order=0"}
 
 

@@ -62,15 +62,18 @@ static bool list_has(const char *list, const char *item)
 	return false;
 }
 
-static int add_to_list(const char *name, const char *item, void (*set)(const char *, const char *))
+/* @first may be NULL. */
+static int add_to_list(const char *name, const char *first, const char *item,
+		       void (*set)(const char *, const char *))
 {
 	const char *old = inherited(name, "");
-	bool had = list_has(old, item);
+	bool adds_first = first && !list_has(old, first), adds = !list_has(old, item);
 	char *list;
 
-	if (asprintf(&list, "%s%s%s", old, *old && !had ? ":" : "", had ? "" : item) < 0)
+	if (asprintf(&list, "%s%s%s%s%s", old, adds_first ? ":" : "", adds_first ? first : "",
+		     adds ? ":" : "", adds ? item : "") < 0)
 		return fail(ENOMEM, "out of memory");
-	set(name, list);
+	set(name, list + !*old);
 	free(list);
 	return 0;
 }
@@ -109,14 +112,28 @@ static void claim_addresses(struct fabric *fabric, uint32_t host, const char *gi
 		set(ENV_ADDRESS, inet_ntoa((struct in_addr){ htonl(claimed) }));
 }
 
+static int name_rds_service(const struct fabric *fabric, int host,
+			    void (*set)(const char *name, const char *value))
+{
+	char program[PATH_MAX], socket[PATH_MAX + 32];
+	int err = installed_path(program, SOFTIB_PROGRAMS "/softib-rds");
+
+	if (err)
+		return err;
+	snprintf(socket, sizeof(socket), "%s/" FILE_RDS "/%d", fabric->dir, host + 1);
+	set(ENV_RDS_SOCKET, socket);
+	set(ENV_RDS_PROGRAM, program);
+	return 0;
+}
+
 int environment_for(struct fabric *fabric, const struct arguments *arguments,
 		    void (*set)(const char *name, const char *value))
 {
-	char library[PATH_MAX];
+	char library[PATH_MAX], rds_library[PATH_MAX];
 	int host = fabric_find_host(fabric, host_of(fabric, arguments));
 	int err = host < 0 ? host : installed_path(library, SOFTIB_LIBRARY);
 
-	if (err)
+	if (err || (err = installed_path(rds_library, SOFTIB_RDS_LIBRARY)))
 		return err;
 	if (strpbrk(library, ": "))
 		return fail(EINVAL,
@@ -129,6 +146,9 @@ int environment_for(struct fabric *fabric, const struct arguments *arguments,
 	if (arguments->option[OPTION_STRICT])
 		set(ENV_STRICT, "1");
 	claim_addresses(fabric, host, arguments->option[OPTION_ADDRESS], set);
-	err = add_to_list("LD_PRELOAD", library, set);
-	return err ? err : add_to_list("ASAN_OPTIONS", ASAN_ORDER, set);
+	err = name_rds_service(fabric, host, set);
+	/* In this order, since an RDS socket's address is a host's too. */
+	if (!err)
+		err = add_to_list("LD_PRELOAD", rds_library, library, set);
+	return err ? err : add_to_list("ASAN_OPTIONS", NULL, ASAN_ORDER, set);
 }

@@ -77,6 +77,8 @@ static const struct command {
 	  ANY_NUMBER },
 	{ .name = "netpipe", .help = "measure latency and bandwidth over a range of sizes" },
 	{ .name = "offload", .help = "have other hosts run a function over a file, or serve them" },
+	{ .name = "rds",
+	  .help = "serve Reliable Datagram Sockets, or ping, inspect and stress them" },
 };
 
 static bool takes(const struct command *command, unsigned option)

@@ -76,6 +76,7 @@ void directory_clear(const char *dir)
 	for (size_t i = 0; i < ARRAY_SIZE(contents); i++)
 		unlink(join(path, dir, contents[i]));
 	directory_remove_tree(join(path, dir, FILE_SYSFS));
+	directory_remove_tree(join(path, dir, FILE_RDS));
 }
 
 void directory_remove(const char *dir, int lock)

@@ -10,7 +10,12 @@
 #define ENV_STRICT "SOFTIB_STRICT" /* 1 or 0 */
 #define ENV_ADDRESS "SOFTIB_ADDRESS" /* a real address that stands for the host, in a container */
 
+/* For libsoftib-rds.so, which knows nothing of fabrics: see rds/channel.h. */
+#define ENV_RDS_SOCKET "SOFTIB_RDS"
+#define ENV_RDS_PROGRAM "SOFTIB_RDS_START"
+
 /* In the fabric's directory. */
+#define FILE_RDS "rds" /* a folder, with the socket of each host's RDS service */
 #define FILE_SOCKET "socket"
 #define FILE_LOCK "lock" /* locked for as long as the daemon lives */
 #define FILE_HOSTS "hosts" /* "ADDRESS NAME\n" for each host, in order */

@@ -70,3 +70,7 @@ set_target_properties(yielding PROPERTIES ENABLE_EXPORTS ON)
 # test_packaging.py builds this as a project of its own. Here it gets a command for clang-tidy.
 add_library(outside_user OBJECT ../outside/user.c)
 target_link_libraries(outside_user PRIVATE softib-ulp)
+
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
+add_executable(rds_peer rds_peer.c)
+target_link_libraries(rds_peer PRIVATE softib_rds_common PkgConfig::RDMACM PkgConfig::IBVERBS)

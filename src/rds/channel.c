@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+#include "rds/channel.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/sys.h"
+
+/* An empty ring starts over from here, so that a light load stays in the processor's cache. */
+#define RING_WARM (256 * KIB)
+
+static size_t offset_of(uint64_t position)
+{
+	return position % RING_SIZE & ~(CACHE_LINE - 1);
+}
+
+static size_t space_of(const struct record *record)
+{
+	return sizeof(*record) + align_up(record->length, CACHE_LINE);
+}
+
+char *ring_reserve(struct ring *ring, const struct record *record, uint64_t *tail)
+{
+	uint64_t at = load_relaxed(&ring->tail), used = at - load_acquire(&ring->head);
+	size_t offset = offset_of(at), space = space_of(record);
+	bool skips = space > RING_SIZE - offset || (!used && offset >= MAX(RING_WARM, 2 * space));
+	size_t skipped = skips ? RING_SIZE - offset : 0;
+
+	if (used + skipped + space > RING_SIZE)
+		return NULL;
+	if (skips) {
+		memcpy(ring->bytes + offset, &(struct record){ .type = RECORD_SKIP },
+		       sizeof(*record));
+		offset = 0;
+	}
+	memcpy(ring->bytes + offset, record, sizeof(*record));
+	*tail = at + skipped + space;
+	return ring->bytes + offset + sizeof(*record);
+}
+
+/* Sequentially consistent, since the caller goes on to see whether the other side sleeps. */
+void ring_commit(struct ring *ring, uint64_t tail)
+{
+	ring->tail = tail;
+}
+
+const char *ring_peek(struct ring *ring, struct record *record)
+{
+	uint64_t at = load_relaxed(&ring->head);
+	size_t offset = offset_of(at);
+
+	if (at == ring->tail)
+		return NULL;
+	memcpy(record, ring->bytes + offset, sizeof(*record));
+	if (record->type == RECORD_SKIP) {
+		store_release(&ring->head, at + RING_SIZE - offset);
+		offset = 0;
+		memcpy(record, ring->bytes, sizeof(*record));
+	}
+	if (record->length > RDS_DATAGRAM_MAX || space_of(record) > RING_SIZE - offset)
+		return NULL;
+	return ring->bytes + offset + sizeof(*record);
+}
+
+void ring_consume(struct ring *ring, const struct record *record)
+{
+	ring->head = load_relaxed(&ring->head) + space_of(record);
+}
+
+int board_find(const struct board *board, uint32_t address)
+{
+	for (uint32_t i = MIN(load_acquire(&board->count), HOSTS_MAX); i--;)
+		if (load_relaxed(&board->addresses[i]) == address)
+			return (int)i;
+	return -1;
+}
+
+int futex_sleep(_Atomic uint32_t *word, uint32_t value, uint64_t ns)
+{
+	struct timespec time = to_timespec(ns);
+
+	return syscall(SYS_futex, word, FUTEX_WAIT, value, &time, NULL, 0) ? -errno : 0;
+}
+
+void futex_rouse(_Atomic uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+int service_address(struct sockaddr_un *address)
+{
+	const char *path = getenv(ENV_RDS);
+
+	if (!path || !*path)
+		path = RDS_DEFAULT_SOCKET;
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	if (strlen(path) >= sizeof(address->sun_path))
+		return -ENAMETOOLONG;
+	memcpy(address->sun_path, path, strlen(path));
+	return 0;
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Getting the service's attention. */
+#include <poll.h>
+
+#include "base/sys.h"
+#include "rds/library/socket.h"
+
+/* Each change under the lock takes effect by one store, so a dead holder leaves nothing to mend. */
+void sock_lock(struct sock *sock)
+{
+	if (pthread_mutex_lock(&sock->channel->lock) == EOWNERDEAD)
+		pthread_mutex_consistent(&sock->channel->lock);
+}
+
+void sock_unlock(struct sock *sock)
+{
+	pthread_mutex_unlock(&sock->channel->lock);
+}
+
+bool service_is_gone(const struct sock *sock)
+{
+	struct pollfd watch = { .fd = sock->fd };
+
+	return syscall(SYS_ppoll, &watch, 1, &(struct timespec){ 0 }, NULL, 0) > 0;
+}
+
+/* The service says that it sleeps, and then looks at every channel once more. */
+void sock_kick(struct sock *sock)
+{
+	if (sock->endpoint->board->is_asleep && !atomic_exchange(&sock->channel->has_kick, true))
+		syscall(SYS_sendto, sock->fd, "k", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+}
+
+char *sock_reserve(struct sock *sock, const struct record *record, uint64_t *tail)
+{
+	char *payload;
+
+	while (!(payload = ring_reserve(&sock->channel->out, record, tail)) &&
+	       !service_is_gone(sock))
+		sys_sleep(WATCH_TIME);
+	return payload;
+}
+
+int64_t sock_ask(struct sock *sock, struct record record)
+{
+	struct channel *channel = sock->channel;
+	uint32_t answers = channel->answers;
+	uint64_t tail;
+
+	if (!sock_reserve(sock, &record, &tail))
+		return -ENETDOWN;
+	ring_commit(&channel->out, tail);
+	sock_kick(sock);
+	while (channel->answers == answers)
+		if (futex_sleep(&channel->answers, answers, 100 * MSEC) && service_is_gone(sock))
+			return -ENETDOWN;
+	return channel->answer;
+}

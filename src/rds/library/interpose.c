@@ -1,0 +1,298 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The calls of libc that libsoftib-rds.so stands in front of. */
+#undef _FORTIFY_SOURCE
+#include "base/interpose.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "rds/library/socket.h"
+
+ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
+ssize_t __recv_chk(int fd, void *data, size_t size, size_t room, int flags);
+ssize_t __recvfrom_chk(int fd, void *data, size_t size, size_t room, int flags,
+		       struct sockaddr *name, socklen_t *length);
+
+static ssize_t finish(struct sock *sock, ssize_t result)
+{
+	if (sock)
+		sock_put(sock);
+	if (result >= 0)
+		return result;
+	errno = (int)-result;
+	return -1;
+}
+
+/* The result of @ours, which may use `sock`, if @fd is an AF_RDS socket; otherwise of @theirs. */
+#define EITHER(fd, ours, theirs)                                                        \
+	({                                                                              \
+		struct sock found, *sock = &found;                                      \
+		sock_get(fd, sock) ? (__typeof__(theirs))finish(sock, ours) : (theirs); \
+	})
+
+EXPORT int socket(int family, int type, int protocol)
+{
+	const char *service = family == AF_RDS ? getenv(ENV_RDS) : NULL;
+
+	if (family != AF_RDS || (service && !strcmp(service, RDS_BY_KERNEL)))
+		return NEXT(socket)(family, type, protocol);
+	return (int)finish(NULL, sock_open(type, protocol));
+}
+
+EXPORT int bind(int fd, const struct sockaddr *name, socklen_t length)
+{
+	return EITHER(fd, sock_bind(sock, name, length), NEXT(bind)(fd, name, length));
+}
+
+EXPORT int connect(int fd, const struct sockaddr *name, socklen_t length)
+{
+	return EITHER(fd, sock_connect(sock, name, length), NEXT(connect)(fd, name, length));
+}
+
+EXPORT int listen(int fd, int backlog)
+{
+	return EITHER(fd, -EOPNOTSUPP, NEXT(listen)(fd, backlog));
+}
+
+EXPORT int shutdown(int fd, int how)
+{
+	return EITHER(fd, -EOPNOTSUPP, NEXT(shutdown)(fd, how));
+}
+
+EXPORT int getsockname(int fd, struct sockaddr *name, socklen_t *length)
+{
+	return EITHER(fd, sock_name(sock, false, name, length),
+		      NEXT(getsockname)(fd, name, length));
+}
+
+EXPORT int getpeername(int fd, struct sockaddr *name, socklen_t *length)
+{
+	return EITHER(fd, sock_name(sock, true, name, length), NEXT(getpeername)(fd, name, length));
+}
+
+static int or_errno(int result)
+{
+	return result < 0 ? -errno : result;
+}
+
+static int set_option(struct sock *sock, int level, int name, const void *value, socklen_t size)
+{
+	int result = sock_set(sock, level, name, value, size);
+
+	return result == PASS_ON ? or_errno(NEXT(setsockopt)(sock->fd, level, name, value, size)) :
+				   result;
+}
+
+static int get_option(struct sock *sock, int level, int name, void *value, socklen_t *size)
+{
+	int result = sock_query(sock, level, name, value, size);
+
+	return result == PASS_ON ? or_errno(NEXT(getsockopt)(sock->fd, level, name, value, size)) :
+				   result;
+}
+
+EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
+{
+	return EITHER(fd, set_option(sock, level, name, value, size),
+		      NEXT(setsockopt)(fd, level, name, value, size));
+}
+
+EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+{
+	return EITHER(fd, get_option(sock, level, name, value, size),
+		      NEXT(getsockopt)(fd, level, name, value, size));
+}
+
+static ssize_t send_one(struct sock *sock, const void *data, size_t size, int flags,
+			const struct sockaddr *name, socklen_t length)
+{
+	struct msghdr message = { .msg_name = (void *)name,
+				  .msg_namelen = length,
+				  .msg_iov = &(struct iovec){ (void *)data, size },
+				  .msg_iovlen = 1 };
+
+	return sock_send(sock, &message, flags);
+}
+
+static ssize_t receive_one(struct sock *sock, void *data, size_t size, int flags,
+			   struct sockaddr *name, socklen_t *length)
+{
+	struct msghdr message = { .msg_name = length ? name : NULL,
+				  .msg_namelen = name && length ? *length : 0,
+				  .msg_iov = &(struct iovec){ data, size },
+				  .msg_iovlen = 1 };
+	ssize_t result = sock_receive(sock, &message, flags);
+
+	if (result >= 0 && name && length)
+		*length = message.msg_namelen;
+	return result;
+}
+
+static ssize_t move_parts(struct sock *sock, bool sends, const struct iovec *parts, int count)
+{
+	struct msghdr message = { .msg_iov = (struct iovec *)parts, .msg_iovlen = count };
+
+	if (count < 0)
+		return -EINVAL;
+	return sends ? sock_send(sock, &message, 0) : sock_receive(sock, &message, 0);
+}
+
+/* An error after the first is left for the next call to meet. */
+static ssize_t move_many(struct sock *sock, bool sends, struct mmsghdr *messages, unsigned count,
+			 int flags)
+{
+	for (unsigned i = 0; i < count; i++) {
+		int own = (flags & ~MSG_WAITFORONE) |
+			  (i && (flags & MSG_WAITFORONE) ? MSG_DONTWAIT : 0);
+		ssize_t size = sends ? sock_send(sock, &messages[i].msg_hdr, own) :
+				       sock_receive(sock, &messages[i].msg_hdr, own);
+
+		if (size < 0)
+			return i ? i : size;
+		messages[i].msg_len = size;
+	}
+	return count;
+}
+
+EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+	return EITHER(fd, sock_send(sock, message, flags), NEXT(sendmsg)(fd, message, flags));
+}
+
+EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+	return EITHER(fd, move_many(sock, true, messages, count, flags),
+		      NEXT(sendmmsg)(fd, messages, count, flags));
+}
+
+EXPORT ssize_t sendto(int fd, const void *data, size_t size, int flags, const struct sockaddr *name,
+		      socklen_t length)
+{
+	return EITHER(fd, send_one(sock, data, size, flags, name, length),
+		      NEXT(sendto)(fd, data, size, flags, name, length));
+}
+
+EXPORT ssize_t send(int fd, const void *data, size_t size, int flags)
+{
+	return EITHER(fd, send_one(sock, data, size, flags, NULL, 0),
+		      NEXT(send)(fd, data, size, flags));
+}
+
+EXPORT ssize_t write(int fd, const void *data, size_t size)
+{
+	return EITHER(fd, send_one(sock, data, size, 0, NULL, 0), NEXT(write)(fd, data, size));
+}
+
+EXPORT ssize_t writev(int fd, const struct iovec *parts, int count)
+{
+	return EITHER(fd, move_parts(sock, true, parts, count), NEXT(writev)(fd, parts, count));
+}
+
+EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+	return EITHER(fd, sock_receive(sock, message, flags), NEXT(recvmsg)(fd, message, flags));
+}
+
+EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+		    struct timespec *timeout)
+{
+	return EITHER(fd, timeout ? -EOPNOTSUPP : move_many(sock, false, messages, count, flags),
+		      NEXT(recvmmsg)(fd, messages, count, flags, timeout));
+}
+
+EXPORT ssize_t recvfrom(int fd, void *data, size_t size, int flags, struct sockaddr *name,
+			socklen_t *length)
+{
+	return EITHER(fd, receive_one(sock, data, size, flags, name, length),
+		      NEXT(recvfrom)(fd, data, size, flags, name, length));
+}
+
+EXPORT ssize_t recv(int fd, void *data, size_t size, int flags)
+{
+	return EITHER(fd, receive_one(sock, data, size, flags, NULL, NULL),
+		      NEXT(recv)(fd, data, size, flags));
+}
+
+EXPORT ssize_t read(int fd, void *data, size_t size)
+{
+	return EITHER(fd, receive_one(sock, data, size, 0, NULL, NULL), NEXT(read)(fd, data, size));
+}
+
+EXPORT ssize_t readv(int fd, const struct iovec *parts, int count)
+{
+	return EITHER(fd, move_parts(sock, false, parts, count), NEXT(readv)(fd, parts, count));
+}
+
+/* The fortified forms. With too little room, libc's end the program. */
+EXPORT ssize_t __read_chk(int fd, void *data, size_t size, size_t room)
+{
+	return size > room ? NEXT(__read_chk)(fd, data, size, room) : read(fd, data, size);
+}
+
+EXPORT ssize_t __recv_chk(int fd, void *data, size_t size, size_t room, int flags)
+{
+	return size > room ? NEXT(__recv_chk)(fd, data, size, room, flags) :
+			     recv(fd, data, size, flags);
+}
+
+EXPORT ssize_t __recvfrom_chk(int fd, void *data, size_t size, size_t room, int flags,
+			      struct sockaddr *name, socklen_t *length)
+{
+	return size > room ? NEXT(__recvfrom_chk)(fd, data, size, room, flags, name, length) :
+			     recvfrom(fd, data, size, flags, name, length);
+}
+
+EXPORT int close(int fd)
+{
+	table_remove(fd);
+	return NEXT(close)(fd);
+}
+
+static int note_copy(int fd, int copy)
+{
+	struct sock sock;
+	int err = 0;
+
+	if (copy < 0 || copy == fd)
+		return copy;
+	table_remove(copy);
+	if (!sock_get(fd, &sock))
+		return copy;
+	if ((err = table_add(copy, sock.endpoint)))
+		NEXT(close)(copy);
+	return (int)finish(&sock, err ? err : copy);
+}
+
+EXPORT int dup(int fd)
+{
+	return note_copy(fd, NEXT(dup)(fd));
+}
+
+EXPORT int dup2(int fd, int copy)
+{
+	return note_copy(fd, NEXT(dup2)(fd, copy));
+}
+
+EXPORT int dup3(int fd, int copy, int flags)
+{
+	return note_copy(fd, NEXT(dup3)(fd, copy, flags));
+}
+
+#define DEFINE_FCNTL(name)                                                                        \
+	EXPORT int name(int fd, int command, ...)                                                 \
+	{                                                                                         \
+		va_list rest;                                                                     \
+		va_start(rest, command);                                                          \
+		int result = NEXT(name)(fd, command, va_arg(rest, void *));                       \
+		va_end(rest);                                                                     \
+		return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(fd, result) : \
+									  result;                 \
+	}
+
+DEFINE_FCNTL(fcntl)
+DEFINE_FCNTL(fcntl64)

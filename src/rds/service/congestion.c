@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Congestion maps. A port whose socket holds too much is marked, and every peer is sent the map.
+ * Their programs then hold back datagrams for that port, and the connection goes on for the rest.
+ */
+#include "rds/service/service.h"
+
+int host_of(struct service *service, uint32_t address)
+{
+	struct board *board = service->board;
+	int host = board_find(board, address);
+
+	if (host >= 0 || board->count >= HOSTS_MAX)
+		return host;
+	board->addresses[board->count] = address;
+	return (int)board->count++;
+}
+
+/* A sender marks what it awaits and then looks at the map again; here the map has changed first. */
+static void announce(struct service *service, uint64_t eased)
+{
+	list_for_each(struct client, client, &service->clients, link) {
+		struct channel *channel = client->channel;
+		uint64_t awaited = channel->awaited & eased;
+
+		if (!awaited)
+			continue;
+		channel->awaited &= ~awaited;
+		if (channel->monitors || !channel->senders)
+			client_deliver(client,
+				       &(struct record){ .type = RECORD_EASED, .token = awaited },
+				       "", NULL);
+		client_wake_senders(client);
+	}
+}
+
+void congestion_set(struct client *client, bool is_congested)
+{
+	struct service *service = client->service;
+
+	if (is_congested == client->is_congested)
+		return;
+	client->is_congested = is_congested;
+	service->board->maps[client->host][client->port / 8] ^= BIT(client->port % 8);
+	list_for_each(struct peer, peer, &service->peers, link)
+		if (peer->local == client->address)
+			peer->connection.map_is_due = true;
+	if (!is_congested)
+		announce(service, RDS_CONG_MONITOR_MASK(client->port));
+}
+
+/* Returns the mask of the ports that are no longer congested. */
+static uint64_t update(_Atomic uint8_t *map, const uint8_t *news)
+{
+	uint64_t eased = 0;
+
+	for (size_t i = 0; i < RDS_FRAGMENT; i++) {
+		uint8_t old = load_relaxed(&map[i]), new = news ? news[i] : 0;
+
+		if (old != new) {
+			eased |= (uint64_t)(old & ~new & 0xff) << i % 8 * 8;
+			map[i] = new;
+		}
+	}
+	return eased;
+}
+
+static bool is_own(const struct service *service, uint32_t address)
+{
+	list_for_each(struct client, client, &service->clients, link)
+		if (client->address == address)
+			return true;
+	return false;
+}
+
+void congestion_learn(struct peer *peer, const struct list *fragments)
+{
+	_Atomic uint8_t *map = peer->service->board->maps[peer->remote_host];
+	uint64_t eased = 0;
+
+	if (is_own(peer->service, peer->remote))
+		return;
+	for (size_t at = 0; at < RDS_MAP_SIZE; at += RDS_FRAGMENT) {
+		fragments = fragments ? fragments->next : NULL;
+		eased |= update(
+			map + at,
+			fragments ? (uint8_t *)container_of(fragments, struct buffer, link)->bytes +
+					    sizeof(struct rds_header) :
+				    NULL);
+	}
+	if (eased)
+		announce(peer->service, eased);
+}

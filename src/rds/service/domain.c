@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The queues and pools on one adapter. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "base/log.h"
+#include "rds/service/service.h"
+#include "ulp/error.h"
+
+#define COMPLETIONS_AT_ONCE 64
+
+static void take_event(struct source *source, UNUSED uint32_t events)
+{
+	struct domain *domain = container_of(source, struct domain, source);
+	struct ibv_cq *cq;
+	void *context;
+
+	if (!ibv_get_cq_event(domain->channel, &cq, &context))
+		ibv_ack_cq_events(cq, 1);
+	else if (errno != EAGAIN && errno != EINTR)
+		service_lose_adapter(domain->service, strerror(errno));
+	domain->is_armed = false;
+}
+
+/* An error flushes every request, so the completion queue has room for all of them at once. */
+static int make_queues(struct domain *domain, const struct ibv_device_attr *device)
+{
+	uint32_t each = domain->window + domain->send_depth;
+	uint32_t peers = MAX(MIN(MIN(HOSTS_MAX, device->max_qp), device->max_cqe / (int)each), 1);
+	uint32_t receives = peers * domain->window;
+
+	domain->channel = ibv_create_comp_channel(domain->verbs);
+	if (!domain->channel || fcntl(domain->channel->fd, F_SETFL, O_NONBLOCK) ||
+	    service_watch(domain->service, domain->channel->fd, EPOLLIN, &domain->source))
+		return failure_errno("make a completion channel");
+	domain->cq = ibv_create_cq(domain->verbs, (int)(peers * each), NULL, domain->channel, 0);
+	if (!domain->cq)
+		return failure_errno("make a completion queue");
+	return pool_init(
+		&domain->pool, &domain->slab, peers,
+		device->max_srq > 0 && receives <= (uint32_t)device->max_srq_wr ? receives : 0);
+}
+
+static int domain_open(struct domain *domain)
+{
+	bool is_iwarp = domain->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+	struct ibv_device_attr device;
+
+	if ((errno = ibv_query_device(domain->verbs, &device)))
+		return failure_errno("query the adapter");
+	domain->needs_credits = domain->active_side_starts = domain->sink_needs_key = is_iwarp;
+	domain->window = MIN(WINDOW, device.max_qp_wr);
+	domain->send_depth = MIN(SEND_DEPTH, device.max_qp_wr);
+	domain->reads_out = MIN(device.max_qp_init_rd_atom, 16);
+	domain->reads_in = MIN(device.max_qp_rd_atom, 16);
+	domain->pd = ibv_alloc_pd(domain->verbs);
+	slab_init(&domain->slab, domain->pd, sizeof(struct rds_header) + RDS_FRAGMENT);
+	keys_init(&domain->keys, domain->pd, SIB_KEYS_PLAIN);
+	return domain->pd ? make_queues(domain, &device) :
+			    failure_errno("make a protection domain");
+}
+
+void domain_close(struct domain *domain)
+{
+	pool_fini(&domain->pool);
+	if (domain->cq)
+		ibv_destroy_cq(domain->cq);
+	if (domain->channel)
+		ibv_destroy_comp_channel(domain->channel);
+	if (domain->pd) {
+		keys_fini(&domain->keys);
+		slab_fini(&domain->slab);
+		ibv_dealloc_pd(domain->pd);
+	}
+	free(domain);
+}
+
+struct domain *domain_of(struct service *service, struct ibv_context *verbs)
+{
+	for (unsigned i = 0; i < service->domain_count; i++)
+		if (service->domains[i]->verbs == verbs)
+			return service->domains[i];
+
+	struct domain *domain =
+		service->domain_count < DOMAINS_MAX ? malloc(sizeof(*domain)) : NULL;
+
+	if (!domain)
+		return NULL;
+	*domain = (struct domain){ .source = { take_event }, .service = service, .verbs = verbs };
+	if (domain_open(domain)) {
+		log_error("%s: %s", ibv_get_device_name(verbs->device), sib_error());
+		domain_close(domain);
+		return NULL;
+	}
+	return service->domains[service->domain_count++] = domain;
+}
+
+static void complete(struct domain *domain, const struct ibv_wc *wc)
+{
+	struct member *member = NULL;
+	struct buffer *buffer = NULL;
+
+	if (wc->wr_id & WR_IS_SEND)
+		member = pool_member(&domain->pool, wc->wr_id);
+	else
+		buffer = pool_take(&domain->pool, wc, &member);
+	if (!member)
+		return;
+
+	struct peer *peer = container_of(member, struct peer, connection.member);
+
+	if (wc->status)
+		peer_fail(peer, ibv_wc_status_str(wc->status));
+	if (!buffer)
+		outbound_complete(peer, wc);
+	else if (wc->status)
+		slab_put(&domain->slab, buffer);
+	else
+		inbound_take(peer, buffer);
+}
+
+bool domain_poll(struct domain *domain)
+{
+	struct ibv_wc wcs[COMPLETIONS_AT_ONCE];
+	int count = ibv_poll_cq(domain->cq, COMPLETIONS_AT_ONCE, wcs);
+
+	if (count < 0)
+		service_lose_adapter(domain->service, "its completion queue has failed");
+	for (int i = 0; i < count; i++)
+		complete(domain, &wcs[i]);
+	return count > 0;
+}

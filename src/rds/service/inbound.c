@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* From the adapter to a socket. */
+#include <arpa/inet.h>
+
+#include "base/log.h"
+#include "rds/service/service.h"
+
+static void answer_ping(struct peer *peer, const struct heading *ping)
+{
+	if (peer->pongs < QUEUED_MAX &&
+	    datagram_queue(peer, (struct heading){ .destination_port = ping->source_port }, NULL))
+		peer->service->counters.pings_answered++;
+}
+
+static int deliver(struct peer *peer, const struct heading *heading)
+{
+	struct client *client = client_at(peer->service, peer->local, heading->destination_port);
+	struct record record = { .type = RECORD_DATAGRAM,
+				 .length = heading->length,
+				 .address = peer->remote,
+				 .port = heading->source_port,
+				 .cookie = heading->cookie,
+				 .key = heading->used_key,
+				 .has_key = heading->has_used_key };
+
+	if (!client) {
+		peer->service->counters.dropped_for_no_socket++;
+		return 0;
+	}
+	if (heading->has_used_key) /* before the program can learn that its key was used */
+		region_deregister(client, heading->used_key, true);
+	return client_deliver(client, &record, NULL, &peer->connection.arrived);
+}
+
+static void take_whole(struct peer *peer, const struct heading *heading)
+{
+	struct connection *connection = &peer->connection;
+
+	if (heading->flags & RDS_IS_MAP) {
+		peer->service->counters.maps_received++;
+		congestion_learn(peer, &connection->arrived);
+		return;
+	}
+	if ((heading->flags & RDS_IS_RETRANSMITTED) && heading->sequence < peer->next_expected) {
+		peer->service->counters.duplicates_dropped++;
+	} else if (heading->destination_port && deliver(peer, heading)) {
+		/* It is not acknowledged, so it comes again. */
+		peer_fail(peer, "it goes on sending to a congested port");
+		connection->is_deaf = true;
+	} else {
+		peer->next_expected = heading->sequence + 1;
+		if (!heading->destination_port && heading->source_port)
+			answer_ping(peer, heading);
+	}
+	connection->ack_is_owed = true;
+	connection->ack_is_wanted |= heading->flags & RDS_WANTS_ACK;
+}
+
+static void reject(struct peer *peer, const char *why)
+{
+	log_warn("RDS from %s: %s", inet_ntoa((struct in_addr){ htonl(peer->remote) }), why);
+	peer->service->counters.malformed_fragments++;
+	peer->connection.is_deaf = true;
+	peer_fail(peer, why);
+}
+
+void inbound_take(struct peer *peer, struct buffer *buffer)
+{
+	struct connection *connection = &peer->connection;
+	struct domain *domain = peer->domain;
+	struct heading heading;
+	const char *why = NULL;
+	enum fragment_kind kind = connection->is_deaf ?
+					  FRAGMENT_BAD :
+					  assembly_add(&connection->assembly, buffer->bytes,
+						       buffer->length, &heading, &why);
+
+	if (kind == FRAGMENT_BAD || kind == FRAGMENT_ACK)
+		slab_put(&domain->slab, buffer);
+	else
+		list_append(&connection->arrived, &buffer->link);
+	if (why)
+		reject(peer, why);
+	if (kind == FRAGMENT_BAD)
+		return;
+	peer->service->counters.fragments_received++;
+	connection->may_send = true;
+	connection->credits = MIN(connection->credits + heading.credits, UINT16_MAX);
+	outbound_acknowledge(peer, heading.ack);
+	if (kind == FRAGMENT_LAST) {
+		take_whole(peer, &connection->assembly.first);
+		buffers_put(domain, &connection->arrived);
+	}
+	if (connection->failure)
+		return;
+	if (pool_promise(&domain->pool, &connection->member, 1))
+		peer_fail(peer, sib_error());
+	connection->owed++;
+}

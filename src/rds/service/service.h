@@ -1,0 +1,261 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The RDS service of a host: one thread, which owns every connection.
+ *
+ * A *client* is a program's socket. A *peer* is a pair of addresses, and outlives its connections:
+ *
+ *	DOWN -> RESOLVING -> CONNECTING -> UP -> DOWN ...
+ *	DOWN ---------------> ACCEPTING -> UP
+ *
+ * A datagram waits in its peer's queue, is cut into fragments as credits allow, and is then kept
+ * until it is acknowledged. When a connection ends, those go back to the front of the queue, and
+ * the receiver knows by their sequence numbers which it has had.
+ */
+#ifndef SOFTIB_RDS_SERVICE_SERVICE_H
+#define SOFTIB_RDS_SERVICE_SERVICE_H
+
+#include <linux/rds.h>
+#include <rdma/rdma_cma.h>
+
+#include "base/timer.h"
+#include "rds/channel.h"
+#include "rds/fragment.h"
+#include "ulp/keys.h"
+#include "ulp/pool.h"
+
+#define WINDOW 128 /* receives for each peer */
+#define SEND_DEPTH 64
+#define DOMAINS_MAX 16
+#define CLIENT_BUCKETS 256
+#define REGIONS_MAX 1536
+
+#define WR_IS_SEND BIT(31) /* in a wr_id, below which is a count of the connection's requests */
+#define WR_COUNT_MASK 0xffffu
+
+/* clang-format off */
+#define FOR_EACH_COUNTER(X) \
+	X(datagrams_sent) X(datagrams_received) X(fragments_sent) X(fragments_received) \
+	X(acks_sent) X(retransmissions) X(duplicates_dropped) X(dropped_for_no_socket) \
+	X(connections_made) X(connections_lost) X(malformed_fragments) X(waits_for_credit) \
+	X(maps_sent) X(maps_received) X(pings_answered) X(rdma_writes) X(rdma_reads)
+/* clang-format on */
+
+struct counters {
+#define COUNTER_FIELD(name) uint64_t name;
+	FOR_EACH_COUNTER(COUNTER_FIELD)
+};
+
+/* What epoll reports. */
+struct source {
+	void (*ready)(struct source *source, uint32_t events);
+};
+
+/* What the connections on one adapter share. */
+struct domain {
+	struct source source;
+	struct service *service;
+	struct ibv_context *verbs;
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *cq;
+	bool is_armed;
+	struct slab slab;
+	struct pool pool;
+	struct keys keys;
+	uint32_t window, send_depth;
+	uint8_t reads_out, reads_in;
+	/* All that is different about iWARP. */
+	bool needs_credits; /* it has no receiver-not-ready retry */
+	bool active_side_starts;
+	bool sink_needs_key; /* a read's answer is a write */
+};
+
+struct datagram {
+	struct list link;
+	struct list fragments; /* buffers, with room for the header */
+	struct heading heading;
+	struct client *client; /* NULL if it is the service's own, or its socket has let it go */
+	struct transfer *transfer; /* until that has completed */
+	bool is_map, is_cancelled, is_silent;
+};
+
+/* Part of a client's stages, as this process maps it. */
+struct region {
+	struct list link;
+	char *bytes;
+	uint32_t size;
+	struct key *key;
+	bool is_for_one_use;
+};
+
+struct transfer {
+	struct list link; /* on its peer's list once it has been posted */
+	struct record record;
+	struct region *region;
+	struct client *client; /* NULL if that has gone */
+	struct datagram *datagram; /* NULL if that has been acknowledged */
+	uint16_t count; /* of its request */
+};
+
+enum peer_state {
+	PEER_DOWN,
+	PEER_RESOLVING,
+	PEER_CONNECTING,
+	PEER_ACCEPTING,
+	PEER_UP
+};
+
+/* What starts anew with each connection. */
+struct connection {
+	struct rdma_cm_id *id;
+	struct member member;
+	const char *failure; /* why it has to end, at a moment when that is safe */
+	bool is_deaf; /* it has refused a fragment, and so all that follow */
+	bool has_credits, may_send, wants_probe;
+	uint32_t credits, owed;
+	uint16_t posted, completed, signalled; /* counts of requests */
+	struct buffer *acks; /* a header for each place in the send queue */
+	struct datagram *sending;
+	struct buffer *next_fragment;
+	struct datagram map;
+	bool map_is_due, map_is_busy;
+	uint16_t map_count;
+	struct assembly assembly;
+	struct list arrived; /* the fragments so far */
+	bool ack_is_wanted, ack_is_owed;
+};
+
+struct peer {
+	struct list link;
+	struct service *service;
+	struct domain *domain;
+	uint32_t local, remote;
+	int local_host, remote_host; /* on the board */
+	enum peer_state state;
+	struct connection connection;
+	struct timer timer; /* for the next attempt, the end of this one, or a probe */
+	uint64_t pause; /* before the next attempt */
+	uint64_t next_sequence, next_expected;
+	uint32_t bytes_since_ack; /* since one was asked for */
+	uint32_t pongs;
+	struct list queue, unacknowledged, transfers;
+};
+
+struct client {
+	struct source source;
+	struct list link, by_port;
+	struct service *service;
+	int fd, file;
+	struct channel *channel;
+	struct domain *domain; /* NULL for a loopback address with no adapter */
+	uint32_t address;
+	uint16_t port;
+	int host;
+	struct peer *last_peer;
+	uint32_t queued;
+	bool is_congested, has_new_room;
+	bool has_ended, is_broken; /* the first still has its ring read */
+	struct list backlog; /* for which the ring has no room */
+	size_t backlog_size;
+	struct list regions;
+};
+
+struct service {
+	int epoll, board_file;
+	struct board *board;
+	struct rdma_event_channel *events;
+	struct rdma_cm_id *listener;
+	struct source cm_source, door_source, signal_source;
+	int door, signals;
+	struct timers timers;
+	struct timer idle_timer, door_timer;
+	bool is_on_demand, is_ending;
+	int status;
+	unsigned domain_count;
+	struct domain *domains[DOMAINS_MAX];
+	struct list peers, clients, buckets[CLIENT_BUCKETS];
+	bool region_is_taken[REGIONS_MAX];
+	struct counters counters;
+};
+
+/* Functions that return int give 0 or -errno. */
+
+/* loop.c. @door is the listening socket; the service owns it even if this fails. */
+int service_open(struct service *service, int door, bool is_on_demand);
+int service_run(struct service *service);
+void service_close(struct service *service);
+int service_watch(struct service *service, int fd, uint32_t events, struct source *source);
+void service_lose_adapter(struct service *service, const char *how);
+
+/* domain.c */
+struct domain *domain_of(struct service *service, struct ibv_context *verbs);
+void domain_close(struct domain *domain);
+bool domain_poll(struct domain *domain);
+
+/* setup.c */
+int setup_listen(struct service *service);
+void setup_take_events(struct source *source, uint32_t events);
+struct peer *peer_of(struct service *service, struct domain *domain, uint32_t local,
+		     uint32_t remote);
+void peer_free(struct peer *peer);
+/* Connects, ends a connection that has failed, and sends. Returns whether it did any of that. */
+bool peer_tend(struct peer *peer, bool is_idle);
+
+static inline void peer_fail(struct peer *peer, const char *why)
+{
+	if (!peer->connection.failure)
+		peer->connection.failure = why;
+}
+
+/* outbound.c */
+struct datagram *datagram_queue(struct peer *peer, struct heading heading, const char *payload);
+int outbound_start(struct peer *peer);
+bool outbound_send(struct peer *peer, bool is_idle);
+void outbound_complete(struct peer *peer, const struct ibv_wc *wc);
+void outbound_acknowledge(struct peer *peer, uint64_t ack);
+void outbound_stop(struct peer *peer);
+/* Cancels the client's datagrams for @port; or else lets all of them go on without it. */
+void outbound_release(struct peer *peer, struct client *client, bool cancels, uint16_t port);
+void outbound_drop_orphans(struct peer *peer);
+void buffers_put(struct domain *domain, struct list *buffers);
+
+/* inbound.c */
+void inbound_take(struct peer *peer, struct buffer *buffer);
+
+/* clients.c */
+void clients_accept(struct source *source, uint32_t events);
+struct client *client_at(struct service *service, uint32_t address, uint16_t port);
+/* Returns whether there was, or still is, something to do. It may free the client. */
+bool client_tend(struct client *client);
+void client_free(struct client *client);
+/* Asks the kernel, since a program may bind a port as soon as it has closed the last holder. */
+bool client_has_ended(const struct client *client);
+/* The payload is @bytes, or else @fragments. Fails if the client holds too much already. */
+int client_deliver(struct client *client, const struct record *record, const char *bytes,
+		   const struct list *fragments);
+void client_give_room(struct client *client, uint32_t length);
+void client_wake_senders(struct client *client);
+
+/* requests.c */
+bool requests_take(struct client *client);
+
+/* congestion.c */
+int host_of(struct service *service, uint32_t address);
+void congestion_set(struct client *client, bool is_congested);
+/* @fragments hold a map; NULL stands for one of zeroes. */
+void congestion_learn(struct peer *peer, const struct list *fragments);
+
+/* memory.c */
+int64_t region_register(struct client *client, const struct record *record);
+int region_deregister(struct client *client, uint32_t key, bool only_if_for_one_use);
+void regions_free(struct client *client);
+struct transfer *transfer_new(struct client *client, const struct record *record);
+void transfer_describe(const struct transfer *transfer, struct ibv_send_wr *wr,
+		       struct ibv_sge *sge);
+void transfer_finish(struct peer *peer, struct transfer *transfer, int status);
+void transfer_report(struct client *client, struct record record, int status);
+
+/* info.c. Returns the size of what it put in the client's channel. */
+int64_t info_write(struct client *client, uint64_t name);
+
+#endif

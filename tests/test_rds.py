@@ -1,0 +1,154 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""RDS on a fabric: stock qperf, the socket interface, lost connections and the tools."""
+
+import json
+import re
+import signal
+import sys
+
+import pytest
+
+from harness import free_port
+from harness.build import CHECKOUT
+from harness.process import wait_until
+
+PROFILES = ["default", *(pytest.param(name, marks=pytest.mark.plain_build)
+                         for name in ("no-windows", "minimal")), "no-srq"]
+HOSTS = "node1", "node2"
+
+
+def serve(fabric, host):
+    service = fabric.spawn("softib", "rds", "serve", host=host, find_leaks=True)
+    service.wait_for_output("serving RDS at")
+    return service
+
+
+def info(fabric, host):
+    return json.loads(fabric.run("softib", "rds", "info", "--json", host=host).stdout)
+
+
+def stress(fabric, *options):
+    return [fabric.spawn("softib", "rds", "stress", other, *options, host=host)
+            for host, other in (HOSTS, HOSTS[::-1])]
+
+
+def bytes_checked(process):
+    return int(re.search(r"(\d+) bytes checked", process.wait().stdout)[1])
+
+
+@pytest.fixture
+def services(fabric):
+    running = [serve(fabric, host) for host in HOSTS]
+    yield running
+    for service in running:
+        service.send_signal(signal.SIGTERM)
+        service.wait()
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_qperf(cold_fabric, profile):
+    fabric, port = cold_fabric, free_port()
+    fabric.softib("up", "--profile", profile)
+    server = fabric.spawn("qperf", "-lp", port, host="node1")
+    server.wait_listening(port)
+    client = fabric.run("qperf", "node1", "-lp", port, "-t", 1, "-uu", "-e", 15, "-vvs",
+                        "rds_lat", "rds_bw", "quit", host="node2")
+    assert client.stderr + server.wait().stderr == ""
+    assert "errors" not in client.stdout
+    received = [int(figure.replace(",", ""))
+                for figure in re.findall(r"(?<!loc_)recv_bytes += +([\d,]+)", client.stdout)]
+    assert len(received) == 2 and min(received) > 10
+    assert fabric.counters("node1")["rcv_bytes"] >= sum(received)
+
+
+def test_the_socket_interface(fabric, services):
+    script = fabric.save("rds_sockets.py", (CHECKOUT / "tests/programs/rds_sockets.py").read_text())
+    paths = [service.stdout.split(" at ")[1].strip() for service in services]
+    assert re.search(r"Ran \d\d tests", fabric.run(sys.executable, script, *paths).stderr)
+
+
+def test_a_million_datagrams_arrive_once_and_in_order_through_ten_cuts(fabric, services, build):
+    def counters():
+        return info(fabric, "node1")["counters"]
+
+    # The sanitizers' build is too slow for as many.
+    ends = stress(fabric, "--count", 100_000 if build.sanitized else 500_000, "--size", 1 << 20)
+    for cut in range(1, 11):
+        wait_until(lambda: (now := counters())["connections_made"] > now["connections_lost"]
+                   and now["datagrams_received"] > 2000 * cut, "traffic")
+        fabric.softib("link", "down", HOSTS[cut % 2])
+        fabric.softib("fault", "qp-error", "all")  # rather than wait for the retries to run out
+        wait_until(lambda: counters()["connections_lost"] >= cut, "the connection to break")
+        assert all(end.running for end in ends)
+        fabric.softib("link", "up", HOSTS[cut % 2])
+    for host, end in zip(HOSTS, ends):
+        assert fabric.counters(host)["rcv_bytes"] <= 2 * bytes_checked(end) \
+            <= 2 * fabric.counters(host)["rcv_bytes"]
+    assert counters()["retransmissions"] > 0
+
+
+@pytest.mark.parametrize("options", [[], ["--wire", "packet"]], ids=["direct", "packet"])
+def test_stress_with_rdma(cold_fabric, options):
+    fabric = cold_fabric
+    fabric.softib("up", *options)
+    if options:
+        fabric.softib("fault", "loss", "node1", "1%")
+    for host, end in zip(HOSTS, stress(fabric, "--rdma", "--count", 500, "--size", 1 << 20)):
+        assert 1 << 20 < bytes_checked(end) <= fabric.counters(host)["rcv_bytes"]
+
+
+def test_a_malformed_header_ends_only_its_own_connection(fabric, services, installation):
+    faults = "short", "checksum", "length", "huge", "map", "mixed"
+    fabric.run("softib", "rds", "ping", "node1", "--count", 1, host="node2")
+    for fault in *faults, "none":
+        fabric.run(installation.program("programs/rds_peer"), "node1", fault, host="node3")
+    assert info(fabric, "node1")["counters"]["malformed_fragments"] == len(faults)
+    output = fabric.run("softib", "rds", "ping", "node1", "--count=2", "--interval=0", host="node2")
+    assert len(re.findall(r"answer \d from 127.77.0.1: [\d.]+ us", output.stdout)) == 2
+    assert info(fabric, "node2")["counters"]["connections_lost"] == 0
+    assert "remote 127.77.0.1  transport infiniband  state up" in fabric.run(
+        "softib", "rds", "info", host="node2").stdout
+
+
+WAITER = """
+import socket
+sock = socket.socket(socket.AF_RDS, socket.SOCK_SEQPACKET)
+sock.bind(("127.77.0.1", 9))
+print("bound", flush=True)
+for call in lambda: sock.recv(1), lambda: sock.sendto(b"", ("127.77.0.2", 9)):
+    try:
+        call()
+    except OSError as error:
+        print(error.strerror)
+"""
+
+
+def test_a_dead_service_fails_its_sockets_and_its_successor_is_understood(fabric):
+    doomed, other = (serve(fabric, host) for host in HOSTS)
+    for end in stress(fabric, "--count", 100):
+        end.wait()
+    waiter = fabric.spawn(sys.executable, "-c", WAITER, host="node1")
+    waiter.wait_for_output("bound")
+    doomed.kill()
+    assert waiter.wait().stdout.splitlines()[1:] == ["Network is down"] * 2
+    assert all(bytes_checked(end) for end in stress(fabric, "--count", 100, "--port", 5000))
+    other.kill()
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (["dance"], 'not "dance"'),
+    (["ping"], "needs a host"),
+    (["ping", "node2", "--count", "0"], "--count takes a number from 1 to"),
+    (["ping", "node3", "--timeout", "1"], "does `softib rds serve` run there?"),
+    (["ping", "node2", "--from", "node2"], "cannot bind"),
+    (["stress", "node1"], "this host's own"),
+    (["stress", "node2", "--size", "1048577"], "from 0 to 1048576"),
+    (["info", "--rdma"], "has no option --rdma"),
+    (["serve"], "already answers"),
+])
+def test_a_mistake_gets_one_line(fabric, arguments, message):
+    service = serve(fabric, "node1")
+    result = fabric.run("softib", "rds", *arguments, check=False)
+    service.kill()
+    assert result.returncode in (1, 2)
+    assert message in result.stderr and result.stderr.count("\n") == 1
