@@ -111,3 +111,29 @@ def test_page_offload(guest, ends):
     worker.wait()
     assert (guest.scratch / f"{port}.out").read_text().split() == [
         hashlib.sha256(data[at:at + chunk]).hexdigest() for at in range(0, len(data), chunk)]
+
+
+@pytest.fixture(scope="module")
+def rds_ends(guest, softib):
+    """Runs `softib rds` on softib's service outside, and on Linux's rds_rdma in the guest."""
+    service = softib.spawn("sh", "-c", "softib rds serve & "
+                                       "until [ -e rds.done ]; do sleep 0.2; done; kill $!; wait")
+    service.wait_for_output("serving RDS")
+    yield (lambda *words: softib.spawn("softib", "rds", *words, Rxe.address),
+           lambda *words: guest.spawn("env", "SOFTIB_RDS=kernel", "softib", "rds", *words,
+                                      Softib.address))
+    counters = json.loads(softib.spawn("softib", "rds", "info", "--json").wait().stdout)["counters"]
+    (guest.scratch / "rds.done").touch()
+    service.wait()
+    assert counters["malformed_fragments"] == 0 < counters["maps_received"]
+
+
+def test_rds_pings(rds_ends):
+    for run in reversed(rds_ends):
+        assert "answer 2" in run("ping", "--count=2", "--interval=0", "--timeout=60").wait().stdout
+
+
+@pytest.mark.parametrize("options", ["--count 300 --size 300000", "--count 20 --rdma"])
+def test_rds_stress(rds_ends, options):
+    for end in [run("stress", "--sockets=2", *options.split()) for run in rds_ends]:
+        assert "bytes checked" in end.wait().stdout

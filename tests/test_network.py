@@ -300,6 +300,12 @@ def test_a_source_that_the_program_chose_is_kept(node1, node2):
     assert node1("s.accept()[1][0]") == "127.0.0.9"
 
 
+def test_a_port_that_never_listens_refuses_in_the_end(node1):
+    assert node1("s = socket(); s.bind(('', 0)); c = socket(); to = 'node1', s.getsockname()[1]; "
+                 "c.connect_ex(to)") == errno.ECONNREFUSED
+    assert node1("s.listen(); c.connect_ex(to)") == 0
+
+
 def test_a_refused_socket_is_unbound_again(node1):
     assert node1(f"c = socket(); c.connect_ex(('node2', {free_port()})), c.getsockname()[0]") == (
         errno.ECONNREFUSED, "0.0.0.0")

@@ -3,13 +3,16 @@
 
 import json
 import re
+import shlex
 import signal
+import subprocess
 import sys
 
 import pytest
 
 from harness import free_port
 from harness.build import CHECKOUT
+from harness.guest import SCRIPT
 from harness.process import wait_until
 
 PROFILES = ["default", *(pytest.param(name, marks=pytest.mark.plain_build)
@@ -152,3 +155,24 @@ def test_a_mistake_gets_one_line(fabric, arguments, message):
     service.kill()
     assert result.returncode in (1, 2)
     assert message in result.stderr and result.stderr.count("\n") == 1
+
+
+@pytest.mark.plain_build
+@pytest.mark.xdist_group("guest")  # so that no third guest is busy meanwhile
+def test_between_two_guests_on_siw(installation):
+    def guest(number, other):
+        script = f"""
+            export SOFTIB_RDS=/tmp/rds PATH={installation.softib.parent}:$PATH
+            softib rds serve >/tmp/log &
+            until [ -s /tmp/log ]; do sleep 0.1; done
+            softib rds stress 198.51.100.{other} --sockets 2 --count 300 --size 300000 --timeout 200
+            softib rds stress 198.51.100.{other} --sockets 2 --count 20 --rdma --port 5000
+            softib rds info"""
+        return [str(SCRIPT), "-m", "siw", "-a", str(number), "-T", "400"], ["sh", "-ec", script]
+
+    (first, first_job), (second, second_job) = guest(2, 3), guest(3, 2)
+    result = subprocess.run([*first, "-t", shlex.join(second + second_job), *first_job],
+                            text=True, capture_output=True, stdin=subprocess.DEVNULL)
+    assert result.returncode == 0, result.stdout + result.stderr
+    for text in "300 datagrams each way", "20 reads and writes", "transport iwarp":
+        assert result.stdout.count(text) == 2

@@ -6,7 +6,8 @@ from enum import Enum
 from fnmatch import fnmatchcase
 
 from . import BenchError
-from .workloads import MICROSECOND, Libfabric, OnFabric, Perftest, Ucx, Ulp, Workload
+from .workloads import (MICROSECOND, Libfabric, OnFabric, Perftest, Qperf, QperfOnFabric, Ucx, Ulp,
+                        Workload)
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -165,6 +166,10 @@ ROWS: list[Row] = [
              Tool("iperf3, one TCP stream", "iperf3", "iperf3"), Target(">=", 0.5)),
     Crossing("roce-lat-8", Unit.LATENCY, Perftest("ib_send_lat", 8, 20_000), ("-e",),
              Tool("qperf tcp_lat", "qperf", "qperf"), Target("<=", 3)),
+    Comparison("rds-lat-1", Unit.LATENCY, QperfOnFabric("rds_lat", 1, 1), Qperf("tcp_lat", 1, 1),
+               Target("<=", 1)),
+    Comparison("rds-bw-64k", Unit.BANDWIDTH, QperfOnFabric("rds_bw", 64 * KIB, 1),
+               Qperf("tcp_bw", 64 * KIB, 1), Target(">=", 1)),
     Job("mpi-crowded-8", 8, 5000),
     Job("mpi-crowded-64k", 64 * KIB, 300),
     *(Race(f"opensm-{hosts}", OPENSM, "opensm", hosts) for hosts in (648, MIDDLE_TREE)),

@@ -8,6 +8,7 @@ iterations, perftest rounds its own to 10 ns, and fi_pingpong has none.
 """
 
 import math
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -124,6 +125,39 @@ class Perftest(OnFabric):
         # Microseconds, or millions of messages a second, alone on the last line.
         figure = _positive(output.strip().rpartition("\n")[2], output)
         return figure * MICROSECOND if self._is_ping_pong else MICROSECOND / figure
+
+
+@dataclass(frozen=True)
+class Qperf(Workload):
+    """Stock qperf on loopback. It runs for `iterations` seconds."""
+
+    package = "qperf"
+
+    @property
+    def program(self) -> str:
+        return "qperf"
+
+    @property
+    def label(self) -> str:
+        return f"qperf {self.test}"
+
+    def server(self, port: int) -> list[str]:
+        return [self.program, "-lp", str(port)]
+
+    def client(self, port: int) -> list[str]:
+        host = self.server_host if isinstance(self, OnFabric) else LOOPBACK
+        return [*self.server(port), host, "-uu", "-t", str(self.iterations), "-m", str(self.size),
+                "-sb", str(4 << 20 if self.test == "rds_bw" else 0), self.test, "quit"]
+
+    def seconds_per_message(self, output: str) -> float:
+        found = re.search(r"= +(\S+) (ns|bytes/sec)", output)
+        figure = _positive(found[1] if found else "", output)
+        return figure * 1e-9 if self.test.endswith("_lat") else self.size / figure
+
+
+@dataclass(frozen=True)
+class QperfOnFabric(Qperf, OnFabric):
+    """The same between two hosts."""
 
 
 @dataclass(frozen=True)

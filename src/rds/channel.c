@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -12,6 +13,10 @@
 
 /* An empty ring starts over from here, so that a light load stays in the processor's cache. */
 #define RING_WARM (256 * KIB)
+
+#define LONG_YIELD (700 * USEC)
+#define SHYNESS 50 /* times what a long yield has cost */
+#define SHY_MAX (200 * MSEC)
 
 static size_t offset_of(uint64_t position)
 {
@@ -77,6 +82,23 @@ int board_find(const struct board *board, uint32_t address)
 		if (load_relaxed(&board->addresses[i]) == address)
 			return (int)i;
 	return -1;
+}
+
+bool yield_if_worthwhile(void)
+{
+	static _Atomic uint64_t shy_until, last_long_yield;
+	uint64_t before = clock_now();
+
+	if (before < load_relaxed(&shy_until))
+		return false;
+	sched_yield();
+
+	uint64_t after = clock_now(), cost = after - before;
+
+	/* One alone is an accident. */
+	if (cost > LONG_YIELD && before - atomic_exchange(&last_long_yield, after) < 2 * cost)
+		shy_until = after + MIN(SHYNESS * cost, SHY_MAX);
+	return true;
 }
 
 int futex_sleep(_Atomic uint32_t *word, uint32_t value, uint64_t ns)

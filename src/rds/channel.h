@@ -145,6 +145,12 @@ void ring_consume(struct ring *ring, const struct record *record);
 /* The index of @address on the board, or -1. */
 int board_find(const struct board *board, uint32_t address);
 
+/*
+ * Lets others run while the caller watches for work, unless it ought to sleep instead: a processor
+ * that is given to a busy stranger comes back late, whereas a sleeper that is woken goes first.
+ */
+bool yield_if_worthwhile(void);
+
 /* Returns 0 or -errno. */
 int futex_sleep(_Atomic uint32_t *word, uint32_t value, uint64_t ns);
 void futex_rouse(_Atomic uint32_t *word);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-"""A QEMU guest with Linux's rxe and siw (scripts/guest), which runs many commands in one boot."""
+"""A QEMU guest with Linux's rxe, siw and RDS (scripts/guest), which runs many commands."""
 
 import itertools
 import os
@@ -85,7 +85,7 @@ class Guest:
         self._log = folder / "guest.log"
         self._kernel_log = folder / "kernel.log"
 
-        drivers = ["-m", ",".join(ADDRESSES)]
+        drivers = ["-m", ",".join([*ADDRESSES, "rds"])]
         path = f"{installation.softib.parent}:{os.environ['PATH']}"
         with self._log.open("wb") as log:
             self._script = subprocess.Popen(

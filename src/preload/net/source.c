@@ -10,7 +10,9 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/interpose.h"
+#include "base/sys.h"
 
 /* Room for the control messages that a program sends with a datagram. */
 #define MAX_CONTROL_SIZE 256
@@ -59,6 +61,31 @@ static void rebind_tcp(int fd, struct endpoint local)
 		bind_address_only(fd, local);
 }
 
+static bool port_is_held(struct endpoint peer)
+{
+	int probe = socket(peer.family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	bool is_held = probe >= 0 && socket_bind(probe, peer) == -EADDRINUSE;
+
+	sys_close(probe);
+	return is_held;
+}
+
+/*
+ * Some servers, such as qperf's for RDS, announce a port just before they listen on it. On a
+ * network they win that race, but loopback runs the client first.
+ */
+static int connect_patiently(int fd, struct endpoint peer)
+{
+	int err = socket_connect(fd, peer);
+
+	for (uint64_t pause = 100 * USEC;
+	     err == -ECONNREFUSED && pause < 100 * MSEC && port_is_held(peer); pause *= 2) {
+		sys_sleep(pause);
+		err = socket_connect(fd, peer);
+	}
+	return err;
+}
+
 static int connect_tcp(int fd, struct endpoint wildcard, struct endpoint peer, uint32_t self)
 {
 	struct endpoint local = endpoint_ipv4(wildcard.family, self, wildcard.port);
@@ -67,7 +94,7 @@ static int connect_tcp(int fd, struct endpoint wildcard, struct endpoint peer, u
 	if (bind_err == -EINVAL && wildcard.port)
 		rebind_tcp(fd, local);
 
-	int err = socket_connect(fd, peer);
+	int err = connect_patiently(fd, peer);
 
 	/* The program may go on to try a peer that loopback does not reach. */
 	if (err == -ECONNREFUSED && !bind_err)

@@ -132,8 +132,8 @@ static void watch(struct channel *channel)
 	uint64_t end = clock_now() + WATCH_TIME;
 
 	channel->watched_until = end;
-	while (!channel_has_news(channel) && clock_now() < end)
-		sched_yield();
+	while (!channel_has_news(channel) && clock_now() < end && yield_if_worthwhile())
+		;
 }
 
 /* The kernel sees to O_NONBLOCK, SO_RCVTIMEO and signals. */

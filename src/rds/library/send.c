@@ -2,7 +2,6 @@
 /* sendmsg(). */
 #include <fcntl.h>
 #include <limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 
@@ -201,7 +200,8 @@ static int await_progress(struct sock *sock, uint32_t progress, uint64_t *deadli
 	for (uint64_t end = now + WATCH_TIME; now < end; now = clock_now()) {
 		if (channel->progress != progress && (!*deadline || now < *deadline))
 			return 0;
-		sched_yield();
+		if (!yield_if_worthwhile())
+			break;
 	}
 	if (!*deadline)
 		*deadline = deadline_of(sock);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The service's life. It looks for work for a moment after the last, and then sleeps. */
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -175,14 +174,13 @@ int service_run(struct service *service)
 
 		if (is_busy)
 			last_work = now;
-		if (now - last_work > WATCH_TIME) {
+		/* The yield is for whoever we have just given work, if it shares this processor. */
+		if (now - last_work > WATCH_TIME || (!yield_if_worthwhile() && !is_busy)) {
 			sleep_if_idle(service);
 			last_work = last_look = service->timers.now;
 		} else if (now - last_look > LOOK_INTERVAL) {
 			take_events(service, 0);
 			last_look = now;
-		} else { /* to whoever we have just given work, if it shares this processor */
-			sched_yield();
 		}
 	}
 	return service->status;
