@@ -27,7 +27,7 @@
 #define RDS_BY_KERNEL "kernel"
 
 #define CHANNEL_VERSION 1
-#define WATCH_TIME (50 * USEC)
+#define WATCH_TIME (200 * USEC)
 #define PLUG_SIZE 1500 /* over a quarter of the least send buffer */
 
 #define RING_SIZE (4 * MIB)

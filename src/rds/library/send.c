@@ -216,6 +216,18 @@ static int await_progress(struct sock *sock, uint32_t progress, uint64_t *deadli
 	return err == -EINTR && (*deadline != NEVER || !all_handlers_restart()) ? err : 0;
 }
 
+static bool service_seems_alive(struct sock *sock)
+{
+	uint64_t now = clock_now();
+
+	if (now < load_relaxed(&sock->endpoint->trusted_until))
+		return true;
+	if (service_is_gone(sock))
+		return false;
+	store_relaxed(&sock->endpoint->trusted_until, now + MSEC);
+	return true;
+}
+
 ssize_t sock_send(struct sock *sock, const struct msghdr *message, int flags)
 {
 	struct record record = { .type = RECORD_DATAGRAM };
@@ -232,7 +244,7 @@ ssize_t sock_send(struct sock *sock, const struct msghdr *message, int flags)
 	do {
 		uint32_t progress = sock->channel->progress;
 
-		if (service_is_gone(sock))
+		if (!service_seems_alive(sock))
 			return -ENETDOWN;
 		sock_lock(sock);
 		err = enqueue(sock, message, &wishes, record);

@@ -13,6 +13,7 @@
 struct endpoint {
 	_Atomic unsigned users; /* descriptors, and calls under way */
 	ino_t inode;
+	_Atomic uint64_t trusted_until; /* the service was seen alive just before */
 	struct channel *channel;
 	const struct board *board;
 	struct list stages; /* those of this process, under the channel's lock */

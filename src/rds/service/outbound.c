@@ -160,12 +160,11 @@ static void send_fragment(struct peer *peer)
 	struct datagram *datagram = connection->sending;
 	struct buffer *buffer = connection->next_fragment;
 	bool is_last = buffer->link.next == &datagram->fragments;
-	bool is_fenced = datagram->transfer && (datagram->transfer->record.flags & RDS_RDMA_FENCE);
 
 	post_fragment(peer, datagram->heading,
 		      (struct ibv_sge){ (uintptr_t)buffer->bytes, buffer->length, buffer->lkey },
 		      buffer->bytes,
-		      (is_last ? IBV_SEND_SOLICITED : 0) | (is_fenced ? IBV_SEND_FENCE : 0) |
+		      (is_last ? IBV_SEND_SOLICITED : 0) |
 			      (is_last && datagram->is_map ? IBV_SEND_SIGNALED : 0));
 	peer->service->counters.fragments_sent++;
 	connection->next_fragment = container_of(buffer->link.next, struct buffer, link);
@@ -220,11 +219,18 @@ static void begin_datagram(struct peer *peer, struct datagram *datagram)
 		begin(&peer->connection, datagram);
 }
 
+/* Not by the adapter's fence: two of Linux's siw that wait at theirs answer no reads, for ever. */
+static bool is_fenced(const struct datagram *datagram)
+{
+	return datagram->transfer && (datagram->transfer->record.flags &
+				      (RDS_RDMA_FENCE | RDS_RDMA_READWRITE)) == RDS_RDMA_FENCE;
+}
+
 static bool send_next(struct peer *peer)
 {
 	struct connection *connection = &peer->connection;
 
-	if (connection->sending && !has_credit(connection))
+	if (connection->sending && (!has_credit(connection) || is_fenced(connection->sending)))
 		return false;
 	if (connection->sending)
 		send_fragment(peer);
