@@ -147,7 +147,7 @@ class Qperf(Workload):
     def client(self, port: int) -> list[str]:
         host = self.server_host if isinstance(self, OnFabric) else LOOPBACK
         return [*self.server(port), host, "-uu", "-t", str(self.iterations), "-m", str(self.size),
-                "-sb", str(4 << 20 if self.test == "rds_bw" else 0), self.test, "quit"]
+                "-sb", str(256 << 10 if self.test == "rds_bw" else 0), self.test, "quit"]
 
     def seconds_per_message(self, output: str) -> float:
         found = re.search(r"= +(\S+) (ns|bytes/sec)", output)

@@ -31,7 +31,7 @@ struct stage {
 
 static void *pointer(uint64_t address)
 {
-	return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+	return (void *)(uintptr_t)address;
 }
 
 static struct stage *stage_take(struct sock *sock, size_t count, uint32_t size)

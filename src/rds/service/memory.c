@@ -22,8 +22,7 @@ static char *map_low(struct client *client, uint32_t stage)
 		if (is_taken[i])
 			continue;
 
-		char *wanted = (char *)(LOW_MEMORY +
-					i * STAGE_SIZE); /* NOLINT(performance-no-int-to-ptr) */
+		char *wanted = (char *)(LOW_MEMORY + i * STAGE_SIZE);
 		char *bytes = mmap(wanted, STAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
 				   client->file, (off_t)(STAGES_OFFSET + stage * STAGE_SIZE));
 
