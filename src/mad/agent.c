@@ -116,14 +116,28 @@ static bool serves(struct mad_agent *agent, const struct mad *request)
 	       has_method(agent, request) && (!agent->wants || agent->wants(agent, request));
 }
 
+static struct mad_agent *find_port_server(struct mad_layer *layer, const struct mad *request)
+{
+	list_for_each(struct mad_agent, agent, agents_of(layer, request->address.port), port_link)
+		if (serves(agent, request))
+			return agent;
+	return NULL;
+}
+
+bool mad_port_would_serve(struct mad_layer *layer, const struct mad *request)
+{
+	return find_port_server(layer, request);
+}
+
 static struct mad_agent *find_server(struct mad_layer *layer, const struct mad *request)
 {
 	list_for_each(struct mad_agent, agent, &layer->everywhere, port_link)
 		if (!agent->yields && serves(agent, request))
 			return agent;
-	list_for_each(struct mad_agent, agent, agents_of(layer, request->address.port), port_link)
-		if (serves(agent, request))
-			return agent;
+
+	struct mad_agent *own = find_port_server(layer, request);
+	if (own)
+		return own;
 	list_for_each(struct mad_agent, agent, &layer->everywhere, port_link)
 		if (agent->yields && serves(agent, request))
 			return agent;

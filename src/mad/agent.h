@@ -68,6 +68,9 @@ int mad_register(struct mad_layer *layer, struct mad_agent *agent);
 /* Drops what it has under way, with no call to it. Harmless if it is not registered. */
 void mad_unregister(struct mad_agent *agent);
 
+/* For .wants of an agent of every port: whether the port has an agent of its own for this. */
+bool mad_port_would_serve(struct mad_layer *layer, const struct mad *request);
+
 /* A request of the agent's class, with a new transaction id, to QP0 or QP1 at @lid; or NULL. */
 struct mad *mad_new_request(struct mad_agent *agent, uint32_t port, uint16_t lid, uint8_t method,
 			    uint16_t attribute);

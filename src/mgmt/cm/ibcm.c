@@ -47,11 +47,25 @@ static void failed(UNUSED struct mad_agent *agent, UNUSED const struct mad *mad,
 	conn_timed_out(conn);
 }
 
+/* It is for a service outside rdma_cm's port spaces, or for a connection that was not made here. */
+static bool is_foreign(struct ibcm *ibcm, const struct mad *mad)
+{
+	const struct cm_head *head = mad_bytes(mad);
+	uint16_t attribute = be16_get(head->header.attribute);
+
+	if (attribute == ATTR_REQ)
+		return be64_get(((const struct cm_req *)head)->service_id) > UINT32_MAX;
+	return attribute > ATTR_REQ && attribute <= ATTR_DREP && be32_get(head->remote_id) &&
+	       !conn_by_id(ibcm, mad, head->remote_id);
+}
+
+/* A program may run a manager of its own on a port, as IPoIB does, beside this one. */
 static bool wants(struct mad_agent *agent, const struct mad *request)
 {
-	const struct subnet *subnet = container_of(agent, struct ibcm, agent)->mgmt->subnet;
+	struct ibcm *ibcm = container_of(agent, struct ibcm, agent);
 
-	return port_node(subnet, mad_address(request)->port)->type == IBV_NODE_CA;
+	return port_node(ibcm->mgmt->subnet, mad_address(request)->port)->type == IBV_NODE_CA &&
+	       !(mad_port_would_serve(agent->layer, request) && is_foreign(ibcm, request));
 }
 
 int ibcm_init(struct ibcm *ibcm, struct mgmt *mgmt, const struct ibcm_user *user)
