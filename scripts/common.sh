@@ -7,7 +7,7 @@ CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PYTHON=/usr/bin/python3
 
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libibverbs-dev librdmacm-dev libibumad-dev
-	libjson-c-dev libssl-dev libzstd-dev libinih-dev libisal-dev scdoc)
+	libjson-c-dev libssl-dev libzstd-dev libinih-dev libisal-dev libmnl-dev scdoc)
 DEMO_PACKAGES=("${BUILD_PACKAGES[@]}" ibverbs-utils perftest zstd)
 FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev libopenmpi-dev clang libclang-rt-dev)
 GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod iproute2 ibverbs-providers xz-utils util-linux
@@ -16,7 +16,7 @@ TEST_PACKAGES=("${DEMO_PACKAGES[@]}" "${FUZZ_PACKAGES[@]}" "${GUEST_PACKAGES[@]}
 	python3-pyverbs
 	python3-pytest python3-pytest-xdist infiniband-diags opensm qperf rdmacm-utils ucx-utils
 	libfabric-bin binutils util-linux mount procps g++
-	openmpi-bin netpipe-openmpi fio gdb valgrind tshark nftables iperf3)
+	openmpi-bin netpipe-openmpi fio gdb valgrind tshark nftables iperf3 iputils-ping)
 LINT_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy flake8 mypy shellcheck)
 
 say() {
@@ -47,6 +47,7 @@ have() {
 	ibverbs-utils) command -v ibv_rc_pingpong ;;
 	infiniband-diags) PATH=$PATH:/usr/sbin command -v ibstat ;;
 	iproute2) PATH=$PATH:/usr/sbin command -v rdma ;;
+	iputils-ping) command -v ping ;;
 	kmod) PATH=$PATH:/usr/sbin:/sbin command -v depmod ;;
 	libc6-dev) test -e /usr/include/stdio.h ;;
 	libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a" ;;
@@ -58,6 +59,7 @@ have() {
 	libinih-dev) pkg-config --exists inih ;;
 	libisal-dev) pkg-config --exists libisal ;;
 	libjson-c-dev) pkg-config --exists json-c ;;
+	libmnl-dev) pkg-config --exists libmnl ;;
 	libopenmpi-dev) pkg-config --exists ompi-c ;;
 	librdmacm-dev) pkg-config --exists librdmacm ;;
 	libssl-dev) pkg-config --exists libcrypto ;;

@@ -157,6 +157,7 @@ function(softib_program name)
 endfunction()
 
 add_subdirectory(ulp)
+add_subdirectory(ipoib)
 add_subdirectory(netpipe)
 add_subdirectory(offload)
 add_subdirectory(rds)

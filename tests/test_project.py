@@ -15,7 +15,7 @@ LICENCE = "SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only"
 LAYERS = ["cli", "daemon", "preload", "mgmt", "transport", "hca", "fabric", "ipc", "mad", "wire",
           "base"]
 # These run on real adapters too, so they use nothing of the fabric.
-UPPER_LAYERS = ["offload", "netpipe", "rds", "ulp", "mad", "wire", "base"]
+UPPER_LAYERS = ["ipoib", "offload", "netpipe", "rds", "ulp", "mad", "wire", "base"]
 
 
 def readelf(option, path):

@@ -75,6 +75,7 @@ static const struct command {
 	  "run an Open MPI job over the fabric, one rank a host", command_mpirun,
 	  BIT(OPTION_MEMORY) | BIT(OPTION_PRIVATE) | BIT(OPTION_STRICT) | STARTS_A_FABRIC, 1,
 	  ANY_NUMBER },
+	{ .name = "ipoib", .help = "make a network interface that carries IP over InfiniBand" },
 	{ .name = "netpipe", .help = "measure latency and bandwidth over a range of sizes" },
 	{ .name = "offload", .help = "have other hosts run a function over a file, or serve them" },
 	{ .name = "rds",

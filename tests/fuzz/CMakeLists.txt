@@ -15,6 +15,7 @@ endfunction()
 
 softib_fuzzer(cm softib_ucma)
 softib_fuzzer(hosts preload/net/hosts_file.c)
+softib_fuzzer(ipoib softib_ipoib_formats)
 softib_fuzzer(mads softib_mgmt)
 softib_fuzzer(maps softib_hca)
 softib_fuzzer(netpipe_messages softib_netpipe_formats)

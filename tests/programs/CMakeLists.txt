@@ -74,3 +74,7 @@ target_link_libraries(outside_user PRIVATE softib-ulp)
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 add_executable(rds_peer rds_peer.c)
 target_link_libraries(rds_peer PRIVATE softib_rds_common PkgConfig::RDMACM PkgConfig::IBVERBS)
+
+add_executable(ipoib_peer ipoib_peer.c)
+pkg_check_modules(IBUMAD REQUIRED IMPORTED_TARGET libibumad)
+target_link_libraries(ipoib_peer PRIVATE PkgConfig::IBVERBS PkgConfig::IBUMAD)

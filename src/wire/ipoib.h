@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* IP over InfiniBand: datagram mode (RFC 4391) and connected mode (RFC 4755). */
+#ifndef SOFTIB_WIRE_IPOIB_H
+#define SOFTIB_WIRE_IPOIB_H
+
+#include "wire/be.h"
+
+#define IPOIB_CONNECTED_MTU 65520
+#define IPOIB_QPN_MULTICAST 0xffffff
+
+enum ipoib_type {
+	IPOIB_IPV4 = 0x0800,
+	IPOIB_ARP = 0x0806,
+	IPOIB_IPV6 = 0x86dd,
+};
+
+/* Starts every message, in both modes. */
+struct ipoib_header {
+	be16 type, reserved;
+};
+WIRE_SIZE(struct ipoib_header, 4);
+
+#define IPOIB_TAKES_RC BIT(7)
+
+/* The link-layer address. Its flags are no part of an interface's identity. */
+struct ipoib_address {
+	uint8_t flags;
+	be24 qpn; /* of the datagram queue pair */
+	uint8_t gid[16];
+};
+WIRE_SIZE(struct ipoib_address, 20);
+
+#define ARP_INFINIBAND 32
+
+enum arp_operation {
+	ARP_REQUEST = 1,
+	ARP_REPLY,
+};
+
+struct ipoib_arp {
+	be16 hardware, protocol;
+	uint8_t hardware_size, protocol_size;
+	be16 operation;
+	struct ipoib_address sender;
+	uint8_t sender_ip[4];
+	struct ipoib_address target;
+	uint8_t target_ip[4];
+};
+WIRE_SIZE(struct ipoib_arp, 56);
+
+/* Neighbour discovery's source or target link-layer address. */
+struct ipoib_nd_option {
+	uint8_t type;
+	uint8_t length; /* in units of 8 bytes */
+	be16 reserved;
+	struct ipoib_address address;
+};
+WIRE_SIZE(struct ipoib_nd_option, 24);
+
+/* A service id is one of these, plus the number of the listener's datagram queue pair. */
+#define IPOIB_SERVICE_RFC (UINT64_C(0x01) << 56)
+#define IPOIB_SERVICE_LINUX (UINT64_C(0x10) << 56)
+
+/* Starts the private data of the communication manager's messages. */
+struct ipoib_private_data {
+	uint8_t reserved;
+	be24 qpn; /* of the sender's datagram queue pair */
+	be32 receive_size; /* with the header */
+};
+WIRE_SIZE(struct ipoib_private_data, 8);
+
+/* An IP group's MGID. */
+struct ipoib_mgid {
+	be16 prefix; /* 0xff, then Flags:4 Scope:4 */
+	be16 signature, pkey;
+	uint8_t group[10]; /* the low 80 bits of an IPv6 group, or 28 of an IPv4 one */
+};
+WIRE_SIZE(struct ipoib_mgid, 16);
+
+#define IPOIB_MGID_PREFIX 0xff12
+#define IPOIB_SIGNATURE_IPV4 0x401b
+#define IPOIB_SIGNATURE_IPV6 0x601b
+
+#endif
