@@ -161,3 +161,10 @@ def test_a_connection_has_the_mtu_that_the_peer_asks_for(peer):
                                struct.pack("!4xI20xII", 0x123400, peer.qpn, 9004)))
     peer.expect(RTU, 5)
     assert "mtu = 9000" in peer.station.ping("10.9.0.3", "-s", 9000, check=False)
+
+
+def test_a_neighbour_with_no_path_is_unreachable(peer):
+    peer.send("ud", patched(peer.arp_request(), 24, b"\xee" * 8), solicitation(
+        b"\x01\x03\0\0" + peer.address()))
+    assert peer.receive("ud")[:4] == IPV6
+    assert "Host Unreachable" in peer.station.ping("10.9.0.3", check=False)

@@ -8,7 +8,7 @@
 #include "ulp/error.h"
 
 #define SENDS_MAX 32u
-#define RECEIVES_MAX 64u
+#define RECEIVES_MAX 32u
 #define RNR_WAIT 12 /* the code for 0.64 ms */
 #define STALL_TIME (5 * SEC) /* for a send, which RNR NAKs could hold up for ever */
 #define SILENCE_TIME (900 * SEC) /* for an incoming connection, whose sender may have died */
@@ -191,11 +191,7 @@ static void connection_free(struct connection *connection)
 /* An adapter may discard a destroyed queue pair's completions, and the shared receives in them. */
 void connections_reap(struct ipoib *ipoib)
 {
-	struct list *ended = &ipoib->connections.ended;
-
-	while (!list_empty(ended)) {
-		struct connection *connection = container_of(ended->next, struct connection, link);
-
+	list_for_each(struct connection, connection, &ipoib->connections.ended, link) {
 		list_remove(&connection->link);
 		for (int left = ipoib->port.cq->cqe; left > 0 && traffic_from_port(ipoib);)
 			left -= POLL_BATCH;

@@ -142,6 +142,12 @@ static void take_notification(struct ipoib *ipoib)
 		ibv_ack_cq_events(cq, 1);
 }
 
+/* The datagram queue pair has failed. */
+static bool needs_restart(const struct ipoib *ipoib)
+{
+	return ipoib->is_up && ipoib->port.qp_pkey_index < 0;
+}
+
 static int dispatch(struct ipoib *ipoib, const struct pollfd fds[FDS])
 {
 	int err = fds[FD_EVENTS].revents ? take_events(ipoib) : 0;
@@ -154,7 +160,7 @@ static int dispatch(struct ipoib *ipoib, const struct pollfd fds[FDS])
 		err = sa_receive(&ipoib->sa);
 	if (!err && fds[FD_CM].revents)
 		err = cm_receive(ipoib);
-	if (!err && ipoib->is_up && ipoib->port.qp_pkey_index < 0)
+	if (!err && needs_restart(ipoib))
 		err = restart(ipoib);
 	return err;
 }
@@ -192,9 +198,9 @@ static void loop(struct ipoib *ipoib, int signals)
 		report_up(ipoib);
 		if (!has_work && !is_armed) {
 			is_armed = !ibv_req_notify_cq(ipoib->port.cq, 0);
-			has_work =
-				traffic_from_port(ipoib) || !list_empty(&ipoib->connections.ended);
+			has_work = traffic_from_port(ipoib);
 		}
+		has_work |= needs_restart(ipoib) || !list_empty(&ipoib->connections.ended);
 		await(ipoib, fds, has_work);
 		if (fds[FD_COMPLETIONS].revents) {
 			take_notification(ipoib);
