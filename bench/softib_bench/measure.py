@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import mpi, offload, roce, rows, subnet
+from . import ipoib, mpi, offload, roce, rows, subnet
 from .fabric import Fabric, private_fabric
 from .machine import resident_bytes
 from .process import Process, free_port
-from .rows import Comparison, Cost, Crossing, Job, Race
+from .rows import Comparison, Cost, Crossing, Job, Race, Stream
 from .workloads import OnFabric, Perftest, Workload
 
 
@@ -19,7 +19,7 @@ class Bench:
     softib: Path
     cores: tuple[int, int]  # the server's and the client's
 
-    def compare(self, row: Comparison | Race | Job | Crossing,
+    def compare(self, row: Comparison | Race | Job | Crossing | Stream,
                 softib_first: bool) -> tuple[float, float]:
         """softib's figure and the peer's, taken back to back."""
         if isinstance(row, Race):
@@ -28,6 +28,8 @@ class Bench:
             return mpi.compare(self.softib, row, self.cores, softib_first)
         if isinstance(row, Crossing):
             return roce.compare(self.softib, row, self.cores, softib_first)
+        if isinstance(row, Stream):
+            return ipoib.compare(self.softib, row, self.cores, softib_first)
         if softib_first:
             ours, theirs = self._time(row.softib), self._time(row.peer)
         else:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from statistics import median
 
 from .results import Result
-from .rows import Comparison, Cost, Crossing, Job, Race, Row
+from .rows import Comparison, Cost, Crossing, Job, Race, Row, Stream
 
 JSON_FORMAT = 1  # Raised when a key is removed or changes its meaning.
 
@@ -62,7 +62,8 @@ def _verdict(result: Result) -> str:
     return f"{target.relation} {target.bound:g} {'met' if result.met else 'MISSED'}"
 
 
-def _comparison_cells(result: Result, row: Comparison | Race | Job | Crossing) -> list[str]:
+def _comparison_cells(result: Result,
+                      row: Comparison | Race | Job | Crossing | Stream) -> list[str]:
     if result.error:
         return [row.name, row.unit.value, "FAILED"]
     figures = (median(result.softib), median(result.peer), result.ratio_of_medians,

@@ -38,7 +38,7 @@ class Machine:
                    for table in Path(f"/proc/{self.pid}/net").glob("tcp*"))
 
 
-def _hold(stack: ExitStack, command: list[str]) -> int:
+def hold(stack: ExitStack, command: list[str]) -> int:
     holder = stack.enter_context(Process([*command, *HOLD], {}))
     holder.wait_for(lambda: "ready" in holder.output, "start")
     return holder.pid
@@ -47,8 +47,8 @@ def _hold(stack: ExitStack, command: list[str]) -> int:
 @contextmanager
 def _machines(cores: tuple[int, int]) -> Iterator[tuple[Machine, Machine]]:
     with ExitStack() as stack:
-        server = Machine(_hold(stack, ["unshare", "--map-root-user", "--net"]), cores[0])
-        client = Machine(_hold(stack, server.command("unshare", "--net")), cores[1])
+        server = Machine(hold(stack, ["unshare", "--map-root-user", "--net"]), cores[0])
+        client = Machine(hold(stack, server.command("unshare", "--net")), cores[1])
         run(server.command(*f"ip link add eth0 mtu {MTU} type veth peer name eth0 mtu {MTU} netns "
                            f"{client.pid}".split()), {})
         for machine, address in zip((server, client), ADDRESSES):
@@ -57,7 +57,7 @@ def _machines(cores: tuple[int, int]) -> Iterator[tuple[Machine, Machine]]:
         yield server, client
 
 
-def _run_pair(machines: tuple[Machine, Machine], serve: list[str], ask: list[str]) -> str:
+def run_pair(machines: tuple[Machine, Machine], serve: list[str], ask: list[str]) -> str:
     with Process(machines[0].command(*serve), {}) as server:
         server.wait_for(machines[0].is_listening, "listen")
         return run(machines[1].command(*ask), {})
@@ -68,7 +68,7 @@ def _over_roce(softib: Path, row: Crossing, machines: tuple[Machine, Machine]) -
         serve, ask = (["env", *map("=".join, fabric.environment.items()), os.fspath(softib), "run",
                        "--roce", address, *row.softib.server(PORT), *row.options]
                       for fabric, address in zip((one, other), ADDRESSES))
-        output = _run_pair(machines, serve, [*ask, ADDRESSES[0]])
+        output = run_pair(machines, serve, [*ask, ADDRESSES[0]])
     return row.unit.convert(row.softib.seconds_per_message(output), row.softib.size)
 
 
@@ -90,7 +90,7 @@ def _over_tcp(row: Crossing, machines: tuple[Machine, Machine]) -> float:
     else:
         serve = ["iperf3", "-s", "-p", str(PORT)]
         ask = ["iperf3", "-c", ADDRESSES[0], "-p", str(PORT), "-t", "1", "-J"]
-    return read_tcp(row.unit, _run_pair(machines, serve, ask))
+    return read_tcp(row.unit, run_pair(machines, serve, ask))
 
 
 def compare(softib: Path, row: Crossing, cores: tuple[int, int],

@@ -100,6 +100,37 @@ class Crossing:
 
 
 @dataclass(frozen=True)
+class Ipoib:
+    mode: str
+    profile: str = "default"
+    idle_peers: int = 0
+
+    @property
+    def label(self) -> str:
+        idle = f", {self.idle_peers} idle peers" if self.idle_peers else ""
+        return f"{self.mode} mode, profile {self.profile}{idle}"
+
+
+@dataclass(frozen=True)
+class Stream:
+    """iperf3 over two kinds of IPoIB link. The target is as a comparison's."""
+
+    name: str
+    link: Ipoib
+    other: Ipoib
+    target: Target
+    unit: Unit = Unit.BANDWIDTH
+
+    @property
+    def softib(self) -> Tool:
+        return Tool(f"iperf3 in {self.link.label}", "iperf3", "iperf3")
+
+    @property
+    def peer(self) -> Tool:
+        return Tool(self.other.label, "ping", "iputils-ping")
+
+
+@dataclass(frozen=True)
 class Cost:
     """A figure of softib's own."""
 
@@ -109,7 +140,7 @@ class Cost:
     target: Target
 
 
-Row = Comparison | Race | Job | Crossing | Cost
+Row = Comparison | Race | Job | Crossing | Stream | Cost
 
 # The counts make each run last some tenths of a second or more.
 SEND_LAT = Perftest("ib_send_lat", 8, 1_000_000)
@@ -170,6 +201,8 @@ ROWS: list[Row] = [
                Target("<=", 1)),
     Comparison("rds-bw-64k", Unit.BANDWIDTH, QperfOnFabric("rds_bw", 64 * KIB, 1),
                Qperf("tcp_bw", 64 * KIB, 1), Target(">=", 1)),
+    Stream("ipoib-connected", Ipoib("connected"), Ipoib("datagram"), Target(">=", 3)),
+    Stream("ipoib-no-srq", Ipoib("connected", "no-srq", 64), Ipoib("connected"), Target(">=", 0.9)),
     Job("mpi-crowded-8", 8, 5000),
     Job("mpi-crowded-64k", 64 * KIB, 300),
     *(Race(f"opensm-{hosts}", OPENSM, "opensm", hosts) for hosts in (648, MIDDLE_TREE)),
