@@ -30,8 +30,8 @@ if(SOFTIB_FUZZ)
   set(SOFTIB_SANITIZE fuzzer-no-link,address,undefined)
 endif()
 if(SOFTIB_SANITIZE)
-  # Reports need no more than line numbers, and instrumented code is slow to optimise.
-  add_compile_options(-O1 -g1 -fsanitize=${SOFTIB_SANITIZE} -fno-sanitize-recover=all
+  # Reports need only line numbers, and tracking the variables of instrumented code is slow.
+  add_compile_options(-g1 -fsanitize=${SOFTIB_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SOFTIB_SANITIZE})
 endif()

@@ -43,7 +43,7 @@ ONLY_FOR = {"limits": {"copy", "packet"}, "kills": {*WAYS, "packet"},
             "memory": set(SETTINGS) - {"packet-map"}}
 # Sanitizers slow these down severalfold, so under them one way stands for the rest.
 SANITIZED_ONLY_FOR = {"kills": {"map"}, "huge": {"relay"}, "memory": {"copy", "relay", "packet"},
-                      "stops": {"copy"}}
+                      "stops": {"copy"}, "transfers": {*WAYS, "packet", "packet-relay"}}
 
 
 def groups(config):
@@ -56,7 +56,7 @@ def groups(config):
 
 
 def marks(setting, group):
-    sanitized = SANITIZED_ONLY_FOR.get(group, {*WAYS, "packet", "packet-relay"})
+    sanitized = SANITIZED_ONLY_FOR.get(group, {*WAYS, "packet"})
     return [] if setting in sanitized else [pytest.mark.plain_build]
 
 
