@@ -237,6 +237,7 @@ static bool send_next(struct peer *peer)
 	else if (connection->map_is_due && !connection->map_is_busy)
 		begin_map(peer);
 	else if (!list_empty(&peer->queue))
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed one has left the queue */
 		begin_datagram(peer, container_of(peer->queue.next, struct datagram, link));
 	else
 		return false;
