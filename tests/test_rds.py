@@ -162,13 +162,13 @@ def test_a_mistake_gets_one_line(fabric, arguments, message):
 def test_between_two_guests_on_siw(installation):
     def guest(number, other):
         script = f"""
-            export SOFTIB_RDS=/tmp/rds PATH={installation.softib.parent}:$PATH
-            softib rds serve >/tmp/log &
-            until [ -s /tmp/log ]; do sleep 0.1; done
-            softib rds stress 198.51.100.{other} --sockets 2 --count 300 --size 300000 --timeout 200
+            export PATH={installation.softib.parent}:$PATH
+            softib rds serve >/run/log 2>&1 &
+            until [ -s /run/log ]; do sleep 0.1; done
+            softib rds stress 198.51.100.{other} --sockets 2 --count 300 --size 300000 --timeout 90
             softib rds stress 198.51.100.{other} --sockets 2 --count 20 --rdma --port 5000
             softib rds info"""
-        return [str(SCRIPT), "-m", "siw", "-a", str(number), "-T", "400"], ["sh", "-ec", script]
+        return [str(SCRIPT), "-m", "siw", "-a", str(number), "-T", "150"], ["sh", "-ec", script]
 
     (first, first_job), (second, second_job) = guest(2, 3), guest(3, 2)
     result = subprocess.run([*first, "-t", shlex.join(second + second_job), *first_job],

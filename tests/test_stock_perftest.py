@@ -28,7 +28,9 @@ VARIANTS = [f"{program} {options}" for program in PROGRAMS for options in OPTION
 
 def table(result):
     """The size, count and following figures of each row of results."""
-    rows = re.findall(r"^ *(\d+)\s+(\d+)((?:\s+\d+\.\d+){3,})", result.stdout, re.MULTILINE)
+    # perftest gives up calibrating its clock if it is preempted meanwhile, and then times nothing.
+    figure = r"\d+\.\d+|inf|-?nan" if "Correlation coefficient" in result.stderr else r"\d+\.\d+"
+    rows = re.findall(rf"^ *(\d+)\s+(\d+)((?:\s+(?:{figure})){{3,}})", result.stdout, re.MULTILINE)
     return [(int(size), int(count), [float(figure) for figure in figures.split()])
             for size, count, figures in rows]
 
