@@ -91,5 +91,7 @@ int main(int argc, char **argv)
 	commit(argv[2]);
 	if (!strcmp(argv[2], "none"))
 		return !is_answered();
-	return rdma_get_cm_event(id->channel, &event) || event->event != RDMA_CM_EVENT_DISCONNECTED;
+	if (rdma_get_cm_event(id->channel, &event) || event->event != RDMA_CM_EVENT_DISCONNECTED)
+		errx(1, "the connection was not ended");
+	return rdma_ack_cm_event(event);
 }

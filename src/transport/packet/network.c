@@ -19,7 +19,7 @@ int network_init(struct network *network)
 	impairments_init(&network->impairments, &network->hca->link.registry->faults,
 			 &network->hca->subnet);
 	network->budget = network->udp ? MIN(network->udp->capacity, BUDGET_MAX) : BUDGET_MAX;
-	network->endpoints = sys_map_zeroes(QPS_MAX * sizeof(struct endpoint *));
+	network->endpoints = calloc(QPS_MAX, sizeof(struct endpoint *));
 	network->reached = calloc(port_set_words(&network->hca->subnet), sizeof(*network->reached));
 	return network->endpoints && network->reached ? 0 : -ENOMEM;
 }
