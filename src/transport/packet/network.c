@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/sys.h"
 #include "transport/packet/endpoint.h"
 
 #define BUDGET_MAX 1024
