@@ -4,7 +4,6 @@
 #include <infiniband/verbs.h>
 #include <string.h>
 
-#define SUBNET_LOCAL BIT(3)
 #define HAS_SRQ_IN_REQ BIT(3)
 #define HAS_SRQ_IN_REP BIT(4)
 #define RECEIVE_SIZE_MIN 256
@@ -24,22 +23,6 @@ static void get_private_data(const void *field, struct handshake *message)
 
 	message->datagram_qpn = be24_get(data->qpn);
 	message->receive_size = be32_get(data->receive_size);
-}
-
-static void encode_path(const struct path_record *path, struct req_path *to)
-{
-	*to = (struct req_path){
-		.local_lid = path->slid,
-		.remote_lid = path->dlid,
-		.flow_label =
-			be32_of(be24_get(path->flow_label) << 12 | (path->rate & SELECTED_VALUE)),
-		.traffic_class = path->traffic_class,
-		.hop_limit = path->hop_limit,
-		.sl = nibbles(be16_get(path->sl) & 0xf, path->hop_limit <= 1 ? SUBNET_LOCAL : 0),
-		.ack_timeout = ACK_TIMEOUT << 3,
-	};
-	memcpy(to->local_gid, path->sgid, sizeof(path->sgid));
-	memcpy(to->remote_gid, path->dgid, sizeof(path->dgid));
 }
 
 static void decode_path(const struct cm_req *req, struct path_record *path)
@@ -70,7 +53,7 @@ static void encode_req(const struct handshake *message, struct cm_req *req)
 	req->pkey = message->path.pkey;
 	req->mtu = nibbles(message->path.mtu & 0xf, message->rnr_retries);
 	req->cm_retries = nibbles(HANDSHAKE_RETRIES, message->has_srq ? HAS_SRQ_IN_REQ : 0);
-	encode_path(&message->path, &req->primary);
+	req->primary = req_path_of(&message->path, ACK_TIMEOUT);
 	put_private_data(message, req->data);
 }
 

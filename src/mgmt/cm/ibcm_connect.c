@@ -13,25 +13,6 @@ static uint8_t ack_timeout(const struct path_record *path, unsigned ack_delay)
 	return MIN(longer + (longer - shorter <= 1), 31);
 }
 
-static struct req_path path_to_req(const struct ibcm_conn *conn)
-{
-	const struct path_record *path = &conn->path;
-	struct req_path out = {
-		.local_lid = path->slid,
-		.remote_lid = path->dlid,
-		.flow_label =
-			be32_of(be24_get(path->flow_label) << 12 | (path->rate & SELECTED_VALUE)),
-		.traffic_class = path->traffic_class,
-		.hop_limit = path->hop_limit,
-		.sl = nibbles(be16_get(path->sl) & 0xf, (path->hop_limit <= 1) << 3),
-		.ack_timeout = conn->ack_timeout << 3,
-	};
-
-	memcpy(out.local_gid, path->sgid, sizeof(out.local_gid));
-	memcpy(out.remote_gid, path->dgid, sizeof(out.remote_gid));
-	return out;
-}
-
 static struct path_record path_from_req(const struct cm_req *req)
 {
 	const struct req_path *in = &req->primary;
@@ -78,7 +59,7 @@ static void fill_req(struct cm_req *req, const struct ibcm_conn *conn,
 	req->mtu = nibbles(conn->path.mtu & 0xf,
 			   xrc ? 0 : MIN(params->rnr_retry_count, RETRY_COUNT_MAX));
 	req->cm_retries = nibbles(CM_RETRIES, xrc ? EXTENDED_XRC : params->srq << 3);
-	req->primary = path_to_req(conn);
+	req->primary = req_path_of(&conn->path, conn->ack_timeout);
 	put_private_data(req->data, params);
 }
 
