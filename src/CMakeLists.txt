@@ -73,7 +73,7 @@ softib_layer(mgmt USES softib_fabric softib_mad SOURCES
   mgmt/sma/port_info.c mgmt/sma/port_tables.c mgmt/sma/sma.c mgmt/sma/switch.c mgmt/sma/traps.c)
 softib_layer(cm USES softib_mgmt SOURCES
   mgmt/cm/address.c mgmt/cm/bindings.c mgmt/cm/ethernet_route.c
-  mgmt/cm/ibcm.c mgmt/cm/ibcm_conn.c mgmt/cm/ibcm_connect.c
+  mgmt/cm/ibcm.c mgmt/cm/ibcm_conn.c mgmt/cm/ibcm_connect.c mgmt/cm/ibcm_early.c
   mgmt/cm/ibcm_end.c mgmt/cm/ibcm_sidr.c mgmt/cm/id.c mgmt/cm/infiniband.c
   mgmt/cm/infiniband_route.c mgmt/cm/path.c mgmt/cm/sa_client.c mgmt/cm/sa_groups.c)
 softib_layer(ucma USES softib_cm SOURCES

@@ -27,6 +27,7 @@ static struct sa_client sa;
 static struct end active[CONNECTIONS], passive[CONNECTIONS];
 static unsigned requests, lost_percent, repeated_percent;
 static bool prompt; /* the owners answer at once */
+static bool listening;
 static void (*tamper)(struct mad *packet);
 static uint8_t last[ATTR_SIDR_REP + 1][MAD_SIZE];
 
@@ -35,7 +36,7 @@ static int requested(struct ibcm_conn *conn, const struct cm_params *params)
 {
 	unsigned n = be_load(params->data, 2);
 
-	if (conn->service_id != SERVICE)
+	if (conn->service_id != SERVICE || !listening)
 		return REJ_INVALID_SERVICE_ID;
 	requests++;
 	passive[n].conn = conn;
@@ -145,7 +146,7 @@ static int set_up(UNUSED void **state)
 	memset(active, 0, sizeof(active));
 	memset(passive, 0, sizeof(passive));
 	requests = lost_percent = repeated_percent = 0;
-	prompt = true;
+	prompt = listening = true;
 	tamper = NULL;
 	plane = plane_new("star:3", true);
 	plane_run(plane, 0);
@@ -321,6 +322,20 @@ static void spoil_req(struct mad *packet)
 		((uint8_t *)mad_bytes(packet))[flaw->at] = flaw->value;
 }
 
+TEST(a_request_waits_a_moment_for_its_listener)
+{
+	listening = false;
+	request(0, IBV_QPT_RC, SERVICE, 1);
+	request(1, IBV_QPT_RC, SERVICE + 1, 2);
+	run(50 * MSEC);
+	listening = true;
+	run(10 * MSEC);
+	assert_heard(&passive[0], CM_ESTABLISHED, 0);
+	assert_int_equal(active[1].heard[CM_REJECTED], 0);
+	run(50 * MSEC);
+	assert_heard(&active[1], CM_REJECTED, REJ_INVALID_SERVICE_ID);
+}
+
 TEST(a_malformed_request_is_counted_and_rejected_with_its_reason)
 {
 	tamper = spoil_req;
@@ -413,6 +428,7 @@ int main(void)
 		CASE(a_lost_rejection_is_repeated),
 		CASE(a_queue_pair_that_connects_again_ends_its_stale_connection),
 		CASE(xrc_has_its_two_types),
+		CASE(a_request_waits_a_moment_for_its_listener),
 		CASE(a_malformed_request_is_counted_and_rejected_with_its_reason),
 		CASE(a_port_stays_in_a_group_until_its_last_member_leaves),
 		CASE(a_port_joins_again_when_it_is_told_to),

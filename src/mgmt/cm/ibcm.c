@@ -84,6 +84,7 @@ int ibcm_init(struct ibcm *ibcm, struct mgmt *mgmt, const struct ibcm_user *user
 		.last_id = mgmt->timers.now / USEC,
 	};
 	list_init(&ibcm->conns);
+	list_init(&ibcm->early);
 	return mad_register(mgmt->mads, &ibcm->agent);
 }
 
@@ -91,6 +92,7 @@ void ibcm_fini(struct ibcm *ibcm)
 {
 	list_for_each(struct ibcm_conn, conn, &ibcm->conns, link)
 		conn_free(conn);
+	early_fini(ibcm);
 	mad_unregister(&ibcm->agent);
 	hash_fini(&ibcm->by_id);
 	hash_fini(&ibcm->by_remote_id);

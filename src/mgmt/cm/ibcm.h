@@ -76,6 +76,8 @@ struct ibcm {
 	struct mad_agent agent;
 	uint32_t last_id;
 	struct list conns;
+	struct list early; /* requests that wait for a listener */
+	unsigned early_count;
 	struct hash by_id, by_remote_id, by_remote_qpn;
 };
 

@@ -200,25 +200,30 @@ static int offer_req(struct ibcm *ibcm, const struct mad *mad)
 	return reason;
 }
 
-bool req_received(struct ibcm *ibcm, const struct mad *mad)
+int req_take(struct ibcm *ibcm, const struct mad *mad)
 {
 	const struct cm_req *req = mad_bytes(mad);
-	int flaw = check_req(&ibcm->mgmt->subnet->ports[mad_address(mad)->port], req);
 	struct ibcm_conn *conn =
 		conn_by_remote_id(ibcm, mad, be64_get(req->ca_guid), req->local_id);
-	int reason = flaw;
-
-	if (!flaw && !conn)
-		reason = end_if_stale(ibcm, mad, req->ca_guid, be24_get(req->qpn)) ?
-				 REJ_STALE_CONNECTION :
-				 offer_req(ibcm, mad);
-	else if (!flaw && conn->state == IBCM_REQ_RCVD)
+	if (!conn)
+		return end_if_stale(ibcm, mad, req->ca_guid, be24_get(req->qpn)) ?
+			       REJ_STALE_CONNECTION :
+			       offer_req(ibcm, mad);
+	if (conn->state == IBCM_REQ_RCVD)
 		mra_send(conn, ABOUT_REQ);
-	else if (!flaw && conn->answer)
+	else if (conn->answer)
 		conn_repeat(conn);
-	else if (!flaw && (conn->state == IBCM_TIMEWAIT || conn->state == IBCM_IDLE))
-		reason = REJ_STALE_CONNECTION;
-	if (reason)
+	else if (conn->state == IBCM_TIMEWAIT || conn->state == IBCM_IDLE)
+		return REJ_STALE_CONNECTION;
+	return 0;
+}
+
+bool req_received(struct ibcm *ibcm, const struct mad *mad)
+{
+	int flaw = check_req(&ibcm->mgmt->subnet->ports[mad_address(mad)->port], mad_bytes(mad));
+	int reason = flaw ? flaw : req_take(ibcm, mad);
+
+	if (reason && (reason != REJ_INVALID_SERVICE_ID || !early_keep(ibcm, mad)))
 		stray_reject(ibcm, mad, reason);
 	return !flaw;
 }

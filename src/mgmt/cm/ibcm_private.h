@@ -68,6 +68,12 @@ struct mad *stray_answer(struct ibcm *ibcm, const struct mad *mad, enum cm_attri
 int req_send(struct ibcm_conn *conn, const struct cm_params *params);
 int rep_send(struct ibcm_conn *conn, const struct cm_params *params);
 ibcm_handler req_received, rep_received, rtu_received, mra_received;
+/* Takes a well-formed REQ, new or repeated. Returns the reason to reject it, or 0. */
+int req_take(struct ibcm *ibcm, const struct mad *mad);
+
+/* ibcm_early.c. Returns false if it cannot keep the REQ. */
+bool early_keep(struct ibcm *ibcm, const struct mad *mad);
+void early_fini(struct ibcm *ibcm);
 
 /* ibcm_end.c */
 void stray_reject(struct ibcm *ibcm, const struct mad *mad, enum rej_reason reason);
