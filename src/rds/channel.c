@@ -15,6 +15,7 @@
 #define RING_WARM (256 * KIB)
 
 #define LONG_YIELD (700 * USEC)
+#define USED_YIELD (3 * USEC)
 #define SHYNESS 50 /* times what a long yield has cost */
 #define SHY_MAX (200 * MSEC)
 
@@ -84,6 +85,13 @@ int board_find(const struct board *board, uint32_t address)
 	return -1;
 }
 
+static _Atomic uint8_t used_yields; /* a bit for each of the last */
+
+bool processor_is_shared(void)
+{
+	return __builtin_popcount(load_relaxed(&used_yields)) > 4;
+}
+
 bool yield_if_worthwhile(void)
 {
 	static _Atomic uint64_t shy_until, last_long_yield;
@@ -95,6 +103,7 @@ bool yield_if_worthwhile(void)
 
 	uint64_t after = clock_now(), cost = after - before;
 
+	store_relaxed(&used_yields, load_relaxed(&used_yields) << 1 | (cost > USED_YIELD));
 	/* One alone is an accident. */
 	if (cost > LONG_YIELD && before - atomic_exchange(&last_long_yield, after) < 2 * cost)
 		shy_until = after + MIN(SHYNESS * cost, SHY_MAX);

@@ -10,7 +10,9 @@
  *	a plug		to the service, which leaves it unread while the send buffer is full. The
  *			socket is then not writable.
  *
- * Either side watches the rings for a moment before it sleeps, and then needs none of them.
+ * Either side watches the rings for a moment before it sleeps, and then needs none of them. A
+ * program that has lately waited inside its calls evidently does not wait in poll(), so it is
+ * given its token late, and its plug only when a send is refused or goes to sleep.
  * Addresses and ports are in host order.
  */
 #ifndef SOFTIB_RDS_CHANNEL_H
@@ -86,6 +88,7 @@ struct channel {
 	_Atomic uint32_t progress; /* a futex: counts the times that a send may have got room */
 	_Atomic uint32_t senders; /* that wait on it */
 	_Atomic uint64_t awaited; /* the mask of congested ports that sends have met */
+	_Atomic int processor; /* on which the program last waited */
 
 	OWN_LINE _Atomic int64_t unread;
 	_Atomic uint64_t news_end; /* in the ring; what follows is not worth a token */
@@ -150,6 +153,9 @@ int board_find(const struct board *board, uint32_t address);
  * that is given to a busy stranger comes back late, whereas a sleeper that is woken goes first.
  */
 bool yield_if_worthwhile(void);
+
+/* Whether this process's recent yields have let others run. */
+bool processor_is_shared(void);
 
 /* Returns 0 or -errno. */
 int futex_sleep(_Atomic uint32_t *word, uint32_t value, uint64_t ns);

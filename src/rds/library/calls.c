@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Getting the service's attention. */
+#include <fcntl.h>
 #include <poll.h>
 
 #include "base/sys.h"
@@ -29,6 +30,20 @@ void sock_kick(struct sock *sock)
 {
 	if (sock->endpoint->board->is_asleep && !atomic_exchange(&sock->channel->has_kick, true))
 		syscall(SYS_sendto, sock->fd, "k", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+}
+
+bool sock_blocks(const struct sock *sock, int flags)
+{
+	return !(flags & MSG_DONTWAIT) && !(syscall(SYS_fcntl, sock->fd, F_GETFL) & O_NONBLOCK);
+}
+
+bool habit_fade(_Atomic unsigned *habit)
+{
+	unsigned left = load_relaxed(habit);
+
+	if (left)
+		store_relaxed(habit, left - 1);
+	return left;
 }
 
 char *sock_reserve(struct sock *sock, const struct record *record, uint64_t *tail)

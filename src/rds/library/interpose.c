@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -251,6 +252,30 @@ EXPORT int close(int fd)
 {
 	table_remove(fd);
 	return NEXT(close)(fd);
+}
+
+EXPORT int close_range(unsigned first, unsigned last, int flags)
+{
+	int result = NEXT(close_range)(first, last, flags);
+
+	if (!result && !(flags & CLOSE_RANGE_CLOEXEC))
+		table_remove_range(first, last);
+	return result;
+}
+
+EXPORT void closefrom(int first)
+{
+	table_remove_range(MAX(first, 0), UINT32_MAX);
+	NEXT(closefrom)(first);
+}
+
+EXPORT int fclose(FILE *stream)
+{
+	int saved = errno;
+
+	table_remove(fileno(stream));
+	errno = saved;
+	return NEXT(fclose)(stream);
 }
 
 static int note_copy(int fd, int copy)

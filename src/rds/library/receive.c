@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* recvmsg(). */
-#include <fcntl.h>
 #include <sched.h>
 #include <string.h>
 
@@ -132,6 +131,7 @@ static void watch(struct channel *channel)
 	uint64_t end = clock_now() + WATCH_TIME;
 
 	channel->watched_until = end;
+	store_relaxed(&channel->processor, sched_getcpu());
 	while (!channel_has_news(channel) && clock_now() < end && yield_if_worthwhile())
 		;
 }
@@ -150,27 +150,32 @@ static int await_token(struct sock *sock, int flags)
 ssize_t sock_receive(struct sock *sock, struct msghdr *message, int flags)
 {
 	struct delivery delivery = { .message = message, .flags = flags };
+	_Atomic unsigned *habit = &sock->endpoint->waits_to_receive;
 	struct channel *channel = sock->channel;
 
 	if (!message || (flags & MSG_OOB))
 		return message ? -EOPNOTSUPP : -EFAULT;
 	message->msg_flags = 0;
 
-	ssize_t result = take_next(sock, &delivery);
-	bool blocks = result == NOTHING && !(flags & MSG_DONTWAIT) &&
-		      !(syscall(SYS_fcntl, sock->fd, F_GETFL) & O_NONBLOCK);
+	bool is_habitual = !(flags & MSG_DONTWAIT) && habit_fade(habit);
 
-	if (blocks) {
+	channel->watched_until = is_habitual ? clock_now() + WATCH_TIME : 0;
+
+	ssize_t result = take_next(sock, &delivery);
+
+	if (result == NOTHING && (is_habitual || sock_blocks(sock, flags))) {
 		watch(channel);
 		result = take_next(sock, &delivery);
-		channel->watched_until = 0;
+		store_relaxed(habit, result == NOTHING ? 0 : HABIT);
 	}
 	while (result == NOTHING) {
+		channel->watched_until = 0;
+
 		int err = await_token(sock, flags);
 
 		result = take_next(sock, &delivery);
 		if (result == NOTHING && err)
-			return err == -EAGAIN && blocks ? -ETIMEDOUT : err;
+			return err == -EAGAIN && sock_blocks(sock, flags) ? -ETIMEDOUT : err;
 	}
 	message->msg_controllen = delivery.control_used;
 	return result;

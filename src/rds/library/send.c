@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* sendmsg(). */
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include "base/sys.h"
 #include "rds/library/socket.h"
 
+#define WATCHES_MAX 8 /* in one call, whose room others may take */
 #define SLICE (100 * MSEC) /* between looks at whether the service lives */
 
 /* What the control messages ask for. They need not be aligned, so they are copied. */
@@ -191,18 +191,22 @@ static uint64_t deadline_of(const struct sock *sock)
 					     NEVER;
 }
 
+static bool watch(struct channel *channel, uint32_t progress)
+{
+	uint64_t end = clock_now() + WATCH_TIME;
+
+	store_relaxed(&channel->processor, sched_getcpu());
+	while (channel->progress == progress && clock_now() < end && yield_if_worthwhile())
+		;
+	return channel->progress != progress;
+}
+
 /* *@deadline is 0 until it has been looked up. */
 static int await_progress(struct sock *sock, uint32_t progress, uint64_t *deadline)
 {
 	struct channel *channel = sock->channel;
 	uint64_t now = clock_now();
 
-	for (uint64_t end = now + WATCH_TIME; now < end; now = clock_now()) {
-		if (channel->progress != progress && (!*deadline || now < *deadline))
-			return 0;
-		if (!yield_if_worthwhile())
-			break;
-	}
 	if (!*deadline)
 		*deadline = deadline_of(sock);
 	if (now >= *deadline)
@@ -232,7 +236,9 @@ ssize_t sock_send(struct sock *sock, const struct msghdr *message, int flags)
 {
 	struct record record = { .type = RECORD_DATAGRAM };
 	struct wishes wishes = { 0 };
+	_Atomic unsigned *habit = &sock->endpoint->waits_to_send;
 	uint64_t deadline = 0;
+	int watches = WATCHES_MAX;
 
 	if (flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_EOR))
 		return -EOPNOTSUPP;
@@ -249,12 +255,22 @@ ssize_t sock_send(struct sock *sock, const struct msghdr *message, int flags)
 		sock_lock(sock);
 		err = enqueue(sock, message, &wishes, record);
 		sock_unlock(sock);
-		plug_if_full(sock);
-		if (err != -EAGAIN && err != -ENOBUFS)
+		bool is_held_up = err == -EAGAIN || err == -ENOBUFS;
+		bool is_habitual = !(flags & MSG_DONTWAIT) && habit_fade(habit);
+
+		if (is_held_up && !deadline && watches-- > 0 &&
+		    (is_habitual || sock_blocks(sock, flags)) && watch(sock->channel, progress)) {
+			store_relaxed(habit, HABIT);
+			err = 0;
+			continue;
+		}
+		if (is_held_up || !is_habitual)
+			plug_if_full(sock);
+		if (!is_held_up)
 			return err ? err : (ssize_t)record.length;
-		if ((flags & MSG_DONTWAIT) || (syscall(SYS_fcntl, sock->fd, F_GETFL) & O_NONBLOCK))
-			return err;
-		err = await_progress(sock, progress, &deadline);
+		store_relaxed(habit, 0);
+		if (sock_blocks(sock, flags))
+			err = await_progress(sock, progress, &deadline);
 	} while (!err);
 	return err;
 }

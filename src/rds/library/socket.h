@@ -10,10 +10,14 @@
 #include "base/list.h"
 #include "rds/channel.h"
 
+/* For how many calls a program that has waited inside one is taken to go on doing so. */
+#define HABIT 16
+
 struct endpoint {
 	_Atomic unsigned users; /* descriptors, and calls under way */
 	ino_t inode;
 	_Atomic uint64_t trusted_until; /* the service was seen alive just before */
+	_Atomic unsigned waits_to_send, waits_to_receive; /* count down from HABIT */
 	struct channel *channel;
 	const struct board *board;
 	struct list stages; /* those of this process, under the channel's lock */
@@ -31,6 +35,7 @@ bool sock_get(int fd, struct sock *sock);
 void sock_put(struct sock *sock);
 int table_add(int fd, struct endpoint *endpoint);
 void table_remove(int fd);
+void table_remove_range(unsigned first, unsigned last);
 
 /* open.c */
 int sock_open(int type, int protocol);
@@ -41,6 +46,9 @@ void sock_lock(struct sock *sock);
 void sock_unlock(struct sock *sock);
 bool service_is_gone(const struct sock *sock);
 void sock_kick(struct sock *sock);
+bool sock_blocks(const struct sock *sock, int flags);
+/* Counts a call that did not wait. Returns whether the habit was still there. */
+bool habit_fade(_Atomic unsigned *habit);
 /* These two need the lock. The first waits for the service to make room. */
 char *sock_reserve(struct sock *sock, const struct record *record, uint64_t *tail);
 int64_t sock_ask(struct sock *sock, struct record record);

@@ -8,7 +8,10 @@
 
 #define DESCRIPTORS BIT(20) /* Linux's usual ceiling. Only pages that are used take memory. */
 
+#define CHECK_INTERVAL (100 * USEC)
+
 static struct endpoint *_Atomic *_Atomic table;
+static _Atomic unsigned table_end; /* above every descriptor that was ever listed */
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t owner; /* a child of vfork() shares the table, but not the descriptors */
 
@@ -55,6 +58,7 @@ static void replace(int fd, struct endpoint *endpoint)
 	if (endpoint)
 		endpoint->users++;
 	lock();
+	table_end = MAX(table_end, (unsigned)fd + 1);
 	endpoint = atomic_exchange(&table[fd], endpoint);
 	unlock();
 	release(endpoint);
@@ -77,10 +81,34 @@ void table_remove(int fd)
 		replace(fd, NULL);
 }
 
-bool sock_get(int fd, struct sock *sock)
+void table_remove_range(unsigned first, unsigned last)
 {
+	for (unsigned fd = first; fd <= last && fd < table_end; fd++)
+		table_remove((int)fd);
+}
+
+/*
+ * A descriptor can end unseen, by a bare system call. Asking the kernel costs as much as a short
+ * datagram does, so a thread that calls without a pause asks only now and then.
+ */
+static bool is_still_open(int fd, const struct endpoint *endpoint)
+{
+	static _Thread_local uint64_t checked_at;
+	static _Thread_local int checked_fd;
+	uint64_t now = clock_now();
 	struct stat file;
 
+	if (fd == checked_fd && now - checked_at < CHECK_INTERVAL)
+		return true;
+	if (fstat(fd, &file) || !S_ISSOCK(file.st_mode) || file.st_ino != endpoint->inode)
+		return false;
+	checked_fd = fd;
+	checked_at = now;
+	return true;
+}
+
+bool sock_get(int fd, struct sock *sock)
+{
 	if (likely(!is_listed(fd)))
 		return false;
 	lock();
@@ -92,8 +120,7 @@ bool sock_get(int fd, struct sock *sock)
 	unlock();
 	if (!endpoint)
 		return false;
-	/* A descriptor can end in ways that we do not see, such as close_range(). */
-	if (fstat(fd, &file) || !S_ISSOCK(file.st_mode) || file.st_ino != endpoint->inode) {
+	if (!is_still_open(fd, endpoint)) {
 		table_remove(fd);
 		release(endpoint);
 		return false;

@@ -90,6 +90,7 @@ static int make_channel(struct client *client)
 	pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 	pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
 	pthread_mutex_init(&client->channel->lock, &shared);
+	client->channel->processor = -1;
 	client->channel->send_limit = BUFFER_DEFAULT;
 	client->channel->receive_limit = BUFFER_DEFAULT;
 	return 0;
@@ -251,6 +252,8 @@ bool client_tend(struct client *client)
 	}
 	if (client->has_new_room)
 		client_wake_senders(client);
+	if (client->has_new_room || channel_has_news(channel))
+		client->service->processor = load_relaxed(&channel->processor);
 	client->has_new_room = false;
 	if (channel->has_plug && !channel_is_full(channel))
 		drain(client);

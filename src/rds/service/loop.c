@@ -12,6 +12,7 @@
 
 #define IDLE_LIFE SEC /* of one that was started on demand */
 #define LOOK_INTERVAL (200 * USEC) /* at descriptors, while it is awake */
+#define MOVE_INTERVAL (5 * MSEC)
 #define EVENTS_AT_ONCE 64
 
 int service_watch(struct service *service, int fd, uint32_t events, struct source *source)
@@ -77,6 +78,7 @@ int service_open(struct service *service, int door, bool is_on_demand)
 {
 	*service = (struct service){ .door = door,
 				     .is_on_demand = is_on_demand,
+				     .processor = -1,
 				     .cm_source = { setup_take_events },
 				     .door_source = { clients_accept },
 				     .signal_source = { take_signal },
@@ -164,9 +166,29 @@ static void sleep_if_idle(struct service *service)
 						 (int)((deadline - now + MSEC - 1) / MSEC));
 }
 
+/*
+ * If it has to share a processor, it does best to share that of its program: the two take turns
+ * anyway, and the datagrams stay in one cache. Returns whether it tried.
+ */
+static bool join_the_program(struct service *service)
+{
+	int there = service->processor;
+	cpu_set_t allowed, wanted;
+
+	service->processor = -1;
+	if (there < 0 || there == sched_getcpu() || !processor_is_shared())
+		return false;
+	CPU_ZERO(&wanted);
+	CPU_SET(there, &wanted);
+	if (!sched_getaffinity(0, sizeof(allowed), &allowed) && CPU_ISSET(there, &allowed) &&
+	    !sched_setaffinity(0, sizeof(wanted), &wanted))
+		sched_setaffinity(0, sizeof(allowed), &allowed);
+	return true;
+}
+
 int service_run(struct service *service)
 {
-	uint64_t last_work = 0, last_look = 0;
+	uint64_t last_work = 0, last_look = 0, last_move = 0;
 
 	while (!service->is_ending) {
 		bool is_busy = work(service, false);
@@ -181,6 +203,8 @@ int service_run(struct service *service)
 		} else if (now - last_look > LOOK_INTERVAL) {
 			take_events(service, 0);
 			last_look = now;
+			if (now - last_move > MOVE_INTERVAL && join_the_program(service))
+				last_move = now;
 		}
 	}
 	return service->status;

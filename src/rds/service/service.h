@@ -176,6 +176,7 @@ struct service {
 	struct list peers, clients, buckets[CLIENT_BUCKETS];
 	bool region_is_taken[REGIONS_MAX];
 	struct counters counters;
+	int processor; /* of the program that was served last */
 };
 
 /* Functions that return int give 0 or -errno. */
