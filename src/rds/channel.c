@@ -11,7 +11,7 @@
 
 #include "base/sys.h"
 
-/* An empty ring starts over from here, so that a light load stays in the processor's cache. */
+/* A ring starts over when this much is free at its start, so that it stays in the cache. */
 #define RING_WARM (256 * KIB)
 
 #define LONG_YIELD (700 * USEC)
@@ -33,7 +33,7 @@ char *ring_reserve(struct ring *ring, const struct record *record, uint64_t *tai
 {
 	uint64_t at = load_relaxed(&ring->tail), used = at - load_acquire(&ring->head);
 	size_t offset = offset_of(at), space = space_of(record);
-	bool skips = space > RING_SIZE - offset || (!used && offset >= MAX(RING_WARM, 2 * space));
+	bool skips = space > RING_SIZE - offset || offset >= MAX(RING_WARM, 2 * space) + used;
 	size_t skipped = skips ? RING_SIZE - offset : 0;
 
 	if (used + skipped + space > RING_SIZE)

@@ -6,6 +6,8 @@
 #include "base/sys.h"
 #include "rds/library/socket.h"
 
+#define YIELDS_FOR_ROOM 50
+
 /* Each change under the lock takes effect by one store, so a dead holder leaves nothing to mend. */
 void sock_lock(struct sock *sock)
 {
@@ -50,9 +52,11 @@ char *sock_reserve(struct sock *sock, const struct record *record, uint64_t *tai
 {
 	char *payload;
 
-	while (!(payload = ring_reserve(&sock->channel->out, record, tail)) &&
-	       !service_is_gone(sock))
-		sys_sleep(WATCH_TIME);
+	for (int tries = 0;
+	     !(payload = ring_reserve(&sock->channel->out, record, tail)) && !service_is_gone(sock);
+	     tries++)
+		if (tries >= YIELDS_FOR_ROOM || !yield_if_worthwhile())
+			sys_sleep(WATCH_TIME);
 	return payload;
 }
 
