@@ -138,7 +138,8 @@ add_dependencies(softib softibd softib_preload)
 
 install(TARGETS softib RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
 configure_file(cli/mpi-agent "${daemon_out}/mpi-agent" COPYONLY)
-install(PROGRAMS cli/mpi-agent DESTINATION "${daemon_dir}")
+configure_file(cli/rds-wake "${daemon_out}/rds-wake" COPYONLY)
+install(PROGRAMS cli/mpi-agent cli/rds-wake DESTINATION "${daemon_dir}")
 install(TARGETS softibd RUNTIME DESTINATION "${daemon_dir}")
 install(TARGETS softib_preload LIBRARY DESTINATION "${library_dir}")
 

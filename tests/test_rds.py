@@ -36,7 +36,7 @@ def stress(fabric, *options):
 
 
 def bytes_checked(process):
-    return int(re.search(r"(\d+) bytes checked", process.wait().stdout)[1])
+    return int(re.search(r"(\d+) bytes checked", process.wait(120).stdout)[1])
 
 
 @pytest.fixture
@@ -90,14 +90,26 @@ def test_a_million_datagrams_arrive_once_and_in_order_through_ten_cuts(fabric, s
     assert counters()["retransmissions"] > 0
 
 
-@pytest.mark.parametrize("options", [[], ["--wire", "packet"]], ids=["direct", "packet"])
-def test_stress_with_rdma(cold_fabric, options):
+@pytest.mark.parametrize("options, keys", [
+    ([], "keys_bound"), (["--wire", "packet"], "keys_bound"),
+    (["--profile", "no-windows"], "keys_registered")], ids=["direct", "packet", "no-windows"])
+def test_stress_with_rdma(cold_fabric, options, keys):
     fabric = cold_fabric
     fabric.softib("up", *options)
-    if options:
+    service = serve(fabric, "node1")
+    if "packet" in options:
         fabric.softib("fault", "loss", "node1", "1%")
     for host, end in zip(HOSTS, stress(fabric, "--rdma", "--count", 500, "--size", 1 << 20)):
         assert 1 << 20 < bytes_checked(end) <= fabric.counters(host)["rcv_bytes"]
+    counters = info(fabric, "node1")["counters"]
+    assert 500 <= counters[keys] == counters["keys_bound"] + counters["keys_registered"]
+    service.send_signal(signal.SIGTERM)
+    service.wait()
+
+
+def test_a_ping_starts_both_services(fabric):
+    assert "answer 1 from 127.77.0.5" in fabric.run("softib", "rds", "ping", "node5",
+                                                    "--count", 1).stdout
 
 
 def test_a_malformed_header_ends_only_its_own_connection(fabric, services, installation):
@@ -142,7 +154,7 @@ def test_a_dead_service_fails_its_sockets_and_its_successor_is_understood(fabric
     (["dance"], 'not "dance"'),
     (["ping"], "needs a host"),
     (["ping", "node2", "--count", "0"], "--count takes a number from 1 to"),
-    (["ping", "node3", "--timeout", "1"], "does `softib rds serve` run there?"),
+    (["ping", "127.77.0.99", "--timeout", "1"], "does `softib rds serve` run there?"),
     (["ping", "node2", "--from", "node2"], "cannot bind"),
     (["stress", "node1"], "this host's own"),
     (["stress", "node2", "--size", "1048577"], "from 0 to 1048576"),

@@ -115,14 +115,15 @@ static void claim_addresses(struct fabric *fabric, uint32_t host, const char *gi
 static int name_rds_service(const struct fabric *fabric, int host,
 			    void (*set)(const char *name, const char *value))
 {
-	char program[PATH_MAX], socket[PATH_MAX + 32];
+	char program[PATH_MAX], waker[PATH_MAX], socket[PATH_MAX + 32];
 	int err = installed_path(program, SOFTIB_PROGRAMS "/softib-rds");
 
-	if (err)
+	if (err || (err = installed_path(waker, SOFTIB_PROGRAMS "/rds-wake")))
 		return err;
 	snprintf(socket, sizeof(socket), "%s/" FILE_RDS "/%d", fabric->dir, host + 1);
 	set(ENV_RDS_SOCKET, socket);
 	set(ENV_RDS_PROGRAM, program);
+	set(ENV_RDS_WAKER, waker);
 	return 0;
 }
 

@@ -13,6 +13,7 @@
 /* For libsoftib-rds.so, which knows nothing of fabrics: see rds/channel.h. */
 #define ENV_RDS_SOCKET "SOFTIB_RDS"
 #define ENV_RDS_PROGRAM "SOFTIB_RDS_START"
+#define ENV_RDS_WAKER "SOFTIB_RDS_WAKE"
 
 /* In the fabric's directory. */
 #define FILE_RDS "rds" /* a folder, with the socket of each host's RDS service */

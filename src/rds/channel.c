@@ -4,11 +4,14 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
+#include "base/log.h"
 #include "base/sys.h"
 
 /* A ring starts over when this much is free at its start, so that it stays in the cache. */
@@ -120,6 +123,17 @@ int futex_sleep(_Atomic uint32_t *word, uint32_t value, uint64_t ns)
 void futex_rouse(_Atomic uint32_t *word)
 {
 	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void run_starter(char **argv)
+{
+	pid_t pid;
+	int err = posix_spawn(&pid, argv[0], NULL, NULL, argv, environ);
+
+	if (err)
+		log_error("cannot run %s: %s", argv[0], strerror(err));
+	while (!err && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
+		;
 }
 
 int service_address(struct sockaddr_un *address)

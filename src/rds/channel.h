@@ -25,6 +25,7 @@
 
 #define ENV_RDS "SOFTIB_RDS" /* the service's socket, or RDS_BY_KERNEL */
 #define ENV_RDS_START "SOFTIB_RDS_START" /* a program that starts the service on demand */
+#define ENV_RDS_WAKE "SOFTIB_RDS_WAKE" /* one that starts the service at a pinged address */
 #define RDS_DEFAULT_SOCKET "/run/softib-rds"
 #define RDS_BY_KERNEL "kernel"
 
@@ -160,6 +161,9 @@ bool processor_is_shared(void);
 /* Returns 0 or -errno. */
 int futex_sleep(_Atomic uint32_t *word, uint32_t value, uint64_t ns);
 void futex_rouse(_Atomic uint32_t *word);
+
+/* Runs a program that ends once a service listens, which leaves that no child of ours. */
+void run_starter(char **argv);
 
 /* The service's socket, for bind() and connect(). Returns 0 or -ENAMETOOLONG. */
 struct sockaddr_un;

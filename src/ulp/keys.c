@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "ulp/binder.h"
 #include "ulp/error.h"
 
 /* An adapter with fewer regions than this has none to spare for a cache. */
@@ -39,6 +40,7 @@ void keys_init(struct keys *keys, struct ibv_pd *pd, enum sib_keys strategy)
 {
 	*keys = (struct keys){ .pd = pd, .strategy = strategy };
 	list_init(&keys->unbound);
+	list_init(&keys->unbound_for_all);
 	list_init(&keys->cache);
 }
 
@@ -59,13 +61,20 @@ void keys_flush(struct keys *keys)
 	keys->stale = 0;
 }
 
+static void window_free(struct key *key)
+{
+	ibv_dealloc_mw(key->mw);
+	free(key);
+}
+
 void keys_fini(struct keys *keys)
 {
 	keys_flush(keys);
-	list_for_each(struct key, key, &keys->unbound, link) {
-		ibv_dealloc_mw(key->mw);
-		free(key);
-	}
+	list_for_each(struct key, key, &keys->unbound, link)
+		window_free(key);
+	list_for_each(struct key, key, &keys->unbound_for_all, link)
+		window_free(key);
+	binder_close(keys->binder);
 }
 
 /* With no @owner it is not cached. */
@@ -115,14 +124,18 @@ static int make_with_region(struct keys *keys, const void *owner, const void *me
 	return 0;
 }
 
-static struct key *window_get(struct keys *keys)
+static struct list *unbound_of(struct keys *keys, enum ibv_mw_type type)
 {
-	struct key *key = list_first(&keys->unbound, struct key, link);
+	return type == IBV_MW_TYPE_1 ? &keys->unbound_for_all : &keys->unbound;
+}
+
+static struct key *window_get(struct keys *keys, enum ibv_mw_type type)
+{
+	struct key *key = list_first(unbound_of(keys, type), struct key, link);
 
 	if (key) {
 		list_remove(&key->link);
-	} else if ((key = calloc(1, sizeof(*key))) &&
-		   (key->mw = ibv_alloc_mw(keys->pd, IBV_MW_TYPE_2))) {
+	} else if ((key = calloc(1, sizeof(*key))) && (key->mw = ibv_alloc_mw(keys->pd, type))) {
 		list_init(&key->link);
 	} else {
 		free(key);
@@ -135,7 +148,8 @@ int key_make(struct keys *keys, const void *owner, struct ibv_mr *lasting, const
 	     size_t size, unsigned access, struct key **key)
 {
 	/* With no window left, a region does as well. */
-	if (keys->strategy != SIB_KEYS_WINDOWS || !lasting || !(*key = window_get(keys)))
+	if (keys->strategy != SIB_KEYS_WINDOWS || !lasting ||
+	    !(*key = window_get(keys, IBV_MW_TYPE_2)))
 		return make_with_region(keys,
 					lasting && keys->strategy == SIB_KEYS_CACHED ? owner : NULL,
 					memory, size, access, key);
@@ -150,6 +164,29 @@ int key_make_sink(struct keys *keys, const void *owner, bool is_lasting, void *m
 {
 	return make_with_region(keys, is_lasting && keys->strategy != SIB_KEYS_PLAIN ? owner : NULL,
 				memory, size, IBV_ACCESS_REMOTE_WRITE, key);
+}
+
+int key_make_for_all(struct keys *keys, struct ibv_mr *lasting, const void *memory, size_t size,
+		     unsigned access, struct key **key)
+{
+	struct ibv_mw_bind_info binding = { lasting, (uintptr_t)memory, size, access };
+
+	if (keys->strategy == SIB_KEYS_WINDOWS && !keys->has_tried_binder)
+		keys->binder = binder_open(keys->pd);
+	keys->has_tried_binder = true;
+
+	struct key *window = keys->binder ? window_get(keys, IBV_MW_TYPE_1) : NULL;
+
+	if (window && !binder_bind(keys->binder, window->mw, &binding)) {
+		window->rkey = window->mw->rkey;
+		window->binding = binding;
+		window->is_bound = true;
+		*key = window;
+		return 0;
+	}
+	if (window)
+		window_free(window);
+	return make_with_region(keys, NULL, memory, size, access, key);
 }
 
 void key_bind(const struct key *key, struct ibv_send_wr *wr)
@@ -175,8 +212,11 @@ void key_release(struct keys *keys, struct key *key)
 	struct key_region *region = key->region;
 
 	list_remove(&key->link);
+	if (key->mw && key->mw->type == IBV_MW_TYPE_1)
+		key->is_bound = binder_bind(keys->binder, key->mw,
+					    &(struct ibv_mw_bind_info){ .mr = key->binding.mr });
 	if (key->mw && !key->is_bound) {
-		list_append(&keys->unbound, &key->link);
+		list_append(unbound_of(keys, key->mw->type), &key->link);
 		return;
 	}
 	if (key->mw)

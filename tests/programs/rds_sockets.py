@@ -122,6 +122,15 @@ class Datagrams(Case):
         os.close(copy)
         self.assertEqual([os.read(self.far.fileno(), 9) for _ in "12"], [b"child", b"parent"])
 
+    def test_a_number_that_was_closed_with_its_range_is_an_ordinary_one(self):
+        self.near.connect(self.to_far)
+        number = self.near.detach()
+        os.write(number, b"datagram")
+        os.closerange(number, number + 1)
+        self.assertEqual(os.open("/dev/zero", os.O_RDONLY), number)
+        self.assertEqual(os.read(number, 2), bytes(2))
+        os.close(number)
+
     def test_a_socket_is_readable_just_while_something_waits(self):
         for _ in range(300):
             self.assertFalse(is_ready(self.far, select.POLLIN, 0))

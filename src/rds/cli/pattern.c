@@ -14,16 +14,16 @@ static uint64_t scramble(uint64_t seed, uint64_t number)
 	return x ^ x >> 32;
 }
 
-/* Most are short, so that a run has many; one in 64 is of any length, and some are at the limits.
+/* Most are short, so that a run has many; one in 256 is of any length, and some are at the limits.
  */
 size_t pattern_size(const struct options *options, uint64_t number)
 {
 	uint64_t dice = scramble(options->seed, number), most = options->size;
 
-	if (number < 2 || dice % 1024 == 0)
+	if (number < 2 || dice % 4096 == 0)
 		return number % 2 ? 0 : most;
-	if (dice % 64)
-		most = MIN(most, 8 * KIB) >> (dice >> 10) % 8;
+	if (dice % 256)
+		most = MIN(most, 8 * KIB) >> (dice >> 12) % 8;
 	return (dice >> 16) % (most + 1);
 }
 

@@ -1,32 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Reaching the service, and starting it if that is allowed. */
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
 #include "base/log.h"
 #include "base/sys.h"
 #include "rds/library/socket.h"
 
 #define ATTEMPTS 4 /* a service that is idle may end just as we come */
-
-/* The program ends once the service listens, which leaves that no child of ours. */
-static void start_service(const char *program)
-{
-	char *argv[] = { (char *)program, "serve", "--on-demand", NULL };
-	pid_t pid;
-	int err = posix_spawn(&pid, program, NULL, NULL, argv, environ);
-
-	if (err)
-		log_error("cannot run %s: %s", program, strerror(err));
-	while (!err && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
-		;
-}
 
 static int map_files(struct endpoint *endpoint, const int files[2])
 {
@@ -91,7 +76,7 @@ static int reach_service(int flags, struct endpoint *endpoint)
 	int fd = call_service(&address, flags, endpoint);
 
 	for (int i = 0; i < ATTEMPTS && fd == -ECONNREFUSED && program && *program; i++) {
-		start_service(program);
+		run_starter((char *[]){ (char *)program, "serve", "--on-demand", NULL });
 		fd = call_service(&address, flags, endpoint);
 	}
 	if (fd == -ECONNREFUSED)

@@ -57,7 +57,7 @@ static int domain_open(struct domain *domain)
 	domain->reads_in = MIN(device.max_qp_rd_atom, 16);
 	domain->pd = ibv_alloc_pd(domain->verbs);
 	slab_init(&domain->slab, domain->pd, sizeof(struct rds_header) + RDS_FRAGMENT);
-	keys_init(&domain->keys, domain->pd, SIB_KEYS_PLAIN);
+	keys_init(&domain->keys, domain->pd, keys_best(keys_allowed(&device)));
 	return domain->pd ? make_queues(domain, &device) :
 			    failure_errno("make a protection domain");
 }

@@ -10,6 +10,8 @@ static void answer_ping(struct peer *peer, const struct heading *ping)
 	if (peer->pongs < QUEUED_MAX &&
 	    datagram_queue(peer, (struct heading){ .destination_port = ping->source_port }, NULL))
 		peer->service->counters.pings_answered++;
+	if (peer->service->is_on_demand)
+		timer_start(&peer->service->timers, &peer->service->idle_timer, 2 * IDLE_LIFE);
 }
 
 static int deliver(struct peer *peer, const struct heading *heading)

@@ -10,7 +10,6 @@
 #include "base/sys.h"
 #include "rds/service/service.h"
 
-#define IDLE_LIFE SEC /* of one that was started on demand */
 #define LOOK_INTERVAL (200 * USEC) /* at descriptors, while it is awake */
 #define MOVE_INTERVAL (5 * MSEC)
 #define EVENTS_AT_ONCE 64
@@ -87,6 +86,7 @@ int service_open(struct service *service, int door, bool is_on_demand)
 				     .door_timer = { .expired = try_the_door_again } };
 	list_init(&service->peers);
 	list_init(&service->clients);
+	list_init(&service->idle_stages);
 	for (unsigned i = 0; i < CLIENT_BUCKETS; i++)
 		list_init(&service->buckets[i]);
 	if (is_on_demand)

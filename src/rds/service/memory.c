@@ -1,92 +1,62 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/*
- * Regions and transfers, in the stages that clients share with the service.
- *
- * A cookie has 32 bits for an address, and not every adapter can register memory under another
- * address than its own. So stages are mapped below 2 GiB, where a program that is position
- * independent has nothing.
- */
+/* Regions and transfers, in clients' stages. */
+#include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
-#include "base/sys.h"
 #include "rds/service/service.h"
 
-#define LOW_MEMORY (256 * MIB)
-
-static char *map_low(struct client *client, uint32_t stage)
-{
-	bool *is_taken = client->service->region_is_taken;
-
-	for (size_t i = 0; i < REGIONS_MAX; i++) {
-		if (is_taken[i])
-			continue;
-
-		char *wanted = (char *)(LOW_MEMORY + i * STAGE_SIZE);
-		char *bytes = mmap(wanted, STAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-				   client->file, (off_t)(STAGES_OFFSET + stage * STAGE_SIZE));
-
-		if (bytes == MAP_FAILED)
-			return NULL;
-		is_taken[i] = true; /* by us, or by something else */
-		if (bytes == wanted)
-			return bytes;
-		munmap(bytes, STAGE_SIZE);
-	}
-	return NULL;
-}
-
-static void region_free(struct domain *domain, struct region *region)
+/* @client is NULL if it has gone. */
+static void region_free(struct region *region, const struct client *client)
 {
 	if (region->key)
-		key_release(&domain->keys, region->key);
-	if (region->bytes) {
-		domain->service
-			->region_is_taken[((uintptr_t)region->bytes - LOW_MEMORY) / STAGE_SIZE] =
-			false;
-		munmap(region->bytes, STAGE_SIZE);
-	}
+		key_release(&region->stage->domain->keys, region->key);
+	stage_put(region->stage, client);
 	list_remove(&region->link);
 	free(region);
 }
 
-static struct region *region_new(struct client *client, const struct record *record,
-				 unsigned access)
+static struct region *region_new(struct client *client, const struct record *record)
 {
-	bool is_sound = record->stage < STAGES && record->size && record->size <= STAGE_SIZE;
-	struct region *region = is_sound ? malloc(sizeof(*region)) : NULL;
+	struct region *region = malloc(sizeof(*region));
+	struct stage *stage = region ? stage_get(client, record->stage, record->size) : NULL;
 
-	if (!region)
+	if (!stage) {
+		free(region);
 		return NULL;
-	*region = (struct region){ .bytes = map_low(client, record->stage), .size = record->size };
+	}
+	*region = (struct region){ .stage = stage, .size = record->size };
 	list_init(&region->link);
-	if (region->bytes && !key_make(&client->domain->keys, NULL, NULL, region->bytes,
-				       region->size, access, &region->key))
-		return region;
-	region_free(client->domain, region);
-	return NULL;
+	return region;
 }
 
 int64_t region_register(struct client *client, const struct record *record)
 {
+	struct counters *counters = &client->service->counters;
+
 	if (!client->port || !client->domain)
 		return -EOPNOTSUPP;
 
-	struct region *region =
-		region_new(client, record, IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+	struct region *region = region_new(client, record);
 
 	if (!region)
 		return -ENOMEM;
+	if (key_make_for_all(&client->domain->keys, region->stage->mr, region->stage->bytes,
+			     region->size, IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+			     &region->key)) {
+		region_free(region, client);
+		return -ENOMEM;
+	}
+	++*(region->key->mw ? &counters->keys_bound : &counters->keys_registered);
 	region->is_for_one_use = record->flags & RDS_RDMA_USE_ONCE;
 	list_append(&client->regions, &region->link);
-	return (int64_t)rds_cookie(region->key->rkey, (uintptr_t)region->bytes);
+	return (int64_t)rds_cookie(region->key->rkey, (uintptr_t)region->stage->bytes);
 }
 
 int region_deregister(struct client *client, uint32_t key, bool only_if_for_one_use)
 {
 	list_for_each(struct region, region, &client->regions, link) {
 		if (region->key->rkey == key && (region->is_for_one_use || !only_if_for_one_use)) {
-			region_free(client->domain, region);
+			region_free(region, client);
 			return 0;
 		}
 	}
@@ -96,7 +66,8 @@ int region_deregister(struct client *client, uint32_t key, bool only_if_for_one_
 void regions_free(struct client *client)
 {
 	list_for_each(struct region, region, &client->regions, link)
-		region_free(client->domain, region);
+		region_free(region, client);
+	stages_drop(client);
 }
 
 static bool writes(const struct record *record)
@@ -106,12 +77,15 @@ static bool writes(const struct record *record)
 
 struct transfer *transfer_new(struct client *client, const struct record *record)
 {
-	unsigned sink =
-		client->domain->sink_needs_key ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE;
 	struct transfer *transfer = malloc(sizeof(*transfer));
-	struct region *region =
-		transfer ? region_new(client, record, writes(record) ? 0 : sink) : NULL;
+	struct region *region = transfer ? region_new(client, record) : NULL;
 
+	if (region && !writes(record) && client->domain->sink_needs_key &&
+	    key_make_sink(&client->domain->keys, NULL, false, region->stage->bytes, region->size,
+			  &region->key)) {
+		region_free(region, client);
+		region = NULL;
+	}
 	if (!region) {
 		free(transfer);
 		return NULL;
@@ -125,7 +99,8 @@ void transfer_describe(const struct transfer *transfer, struct ibv_send_wr *wr, 
 {
 	const struct region *region = transfer->region;
 
-	*sge = (struct ibv_sge){ (uintptr_t)region->bytes, region->size, region->key->lkey };
+	*sge = (struct ibv_sge){ (uintptr_t)region->stage->bytes, region->size,
+				 region->key ? region->key->lkey : region->stage->mr->lkey };
 	*wr = (struct ibv_send_wr){ .opcode = writes(&transfer->record) ? IBV_WR_RDMA_WRITE :
 									  IBV_WR_RDMA_READ,
 				    .sg_list = sge,
@@ -159,7 +134,7 @@ void transfer_finish(struct peer *peer, struct transfer *transfer, int status)
 	}
 	if (status == RDS_RDMA_SUCCESS)
 		++*(writes(&transfer->record) ? &counters->rdma_writes : &counters->rdma_reads);
-	region_free(peer->domain, transfer->region);
+	region_free(transfer->region, transfer->client);
 	if (transfer->client)
 		transfer_report(transfer->client, transfer->record, status);
 	list_remove(&transfer->link);

@@ -25,6 +25,7 @@
 
 #define WINDOW 128 /* receives for each peer */
 #define SEND_DEPTH 64
+#define IDLE_LIFE SEC /* of a service that was started on demand */
 #define DOMAINS_MAX 16
 #define CLIENT_BUCKETS 256
 #define REGIONS_MAX 1536
@@ -37,7 +38,8 @@
 	X(datagrams_sent) X(datagrams_received) X(fragments_sent) X(fragments_received) \
 	X(acks_sent) X(retransmissions) X(duplicates_dropped) X(dropped_for_no_socket) \
 	X(connections_made) X(connections_lost) X(malformed_fragments) X(waits_for_credit) \
-	X(maps_sent) X(maps_received) X(pings_answered) X(rdma_writes) X(rdma_reads)
+	X(maps_sent) X(maps_received) X(pings_answered) X(rdma_writes) X(rdma_reads) \
+	X(keys_bound) X(keys_registered)
 /* clang-format on */
 
 struct counters {
@@ -79,12 +81,21 @@ struct datagram {
 	bool is_map, is_cancelled, is_silent;
 };
 
-/* Part of a client's stages, as this process maps it. */
+/* One of a client's stages, as this process maps it. It is kept for a while after its use. */
+struct stage {
+	struct list link; /* on the service's list, while it is idle */
+	struct client *client;
+	struct domain *domain;
+	uint32_t index;
+	char *bytes;
+	struct ibv_mr *mr;
+};
+
 struct region {
 	struct list link;
-	char *bytes;
+	struct stage *stage;
 	uint32_t size;
-	struct key *key;
+	struct key *key; /* NULL if only this adapter uses it */
 	bool is_for_one_use;
 };
 
@@ -174,7 +185,9 @@ struct service {
 	unsigned domain_count;
 	struct domain *domains[DOMAINS_MAX];
 	struct list peers, clients, buckets[CLIENT_BUCKETS];
-	bool region_is_taken[REGIONS_MAX];
+	bool place_is_taken[REGIONS_MAX];
+	struct list idle_stages;
+	unsigned idle_stage_count;
 	struct counters counters;
 	int processor; /* of the program that was served last */
 };
@@ -245,6 +258,12 @@ int host_of(struct service *service, uint32_t address);
 void congestion_set(struct client *client, bool is_congested);
 /* @fragments hold a map; NULL stands for one of zeroes. */
 void congestion_learn(struct peer *peer, const struct list *fragments);
+
+/* stages.c. A stage is registered for at least @size bytes. */
+struct stage *stage_get(struct client *client, uint32_t index, uint32_t size);
+/* @client is NULL if it has gone. */
+void stage_put(struct stage *stage, const struct client *client);
+void stages_drop(struct client *client);
 
 /* memory.c */
 int64_t region_register(struct client *client, const struct record *record);

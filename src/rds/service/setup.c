@@ -279,9 +279,27 @@ static int come_up(struct peer *peer, const struct rds_hello *hello)
 	return 0;
 }
 
+/* Any other datagram is for a socket, and that starts its own service. */
+static void wake_if_pinged(const struct peer *peer)
+{
+	char *program = secure_getenv(ENV_RDS_WAKE);
+
+	list_for_each(struct datagram, datagram, &peer->queue, link) {
+		if (program && *program && !datagram->heading.destination_port) {
+			run_starter((char *[]){ program,
+						inet_ntoa((struct in_addr){ htonl(peer->remote) }),
+						NULL });
+			return;
+		}
+	}
+}
+
 static void advance(struct peer *peer, enum rdma_cm_event_type type, const struct rds_hello *hello)
 {
 	int err = 0;
+
+	if (type == RDMA_CM_EVENT_REJECTED)
+		wake_if_pinged(peer);
 
 	if (type == RDMA_CM_EVENT_ADDR_RESOLVED)
 		err = rdma_resolve_route(peer->connection.id, RESOLVE_MS) ? -errno : 0;
