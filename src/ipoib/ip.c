@@ -7,30 +7,9 @@
 
 #include "base/hash.h"
 
-#define IPV4_AT 12 /* in a mapped address */
 #define IPV4_ERROR_MAX 576
 #define HOPS_MAX 255
 #define MLD2_REPORT 143
-
-struct ipv4_header {
-	uint8_t version; /* Version:4 IHL:4 */
-	uint8_t tos;
-	be16 length, id;
-	be16 fragment; /* reserved:1 DF:1 MF:1 Offset:13 */
-	uint8_t ttl, protocol;
-	be16 checksum;
-	uint8_t source[4], destination[4];
-};
-WIRE_SIZE(struct ipv4_header, 20);
-
-struct ipv6_header {
-	uint8_t version; /* in its upper half */
-	be24 flow;
-	be16 length;
-	uint8_t next, hop_limit;
-	uint8_t source[16], destination[16];
-};
-WIRE_SIZE(struct ipv6_header, IPV6_HEADER);
 
 /* The same in both versions. */
 struct icmp_error {
@@ -110,7 +89,7 @@ static bool parse_v6(const uint8_t *bytes, size_t size, struct ip_packet *packet
 {
 	const struct ipv6_header *header = (const void *)bytes;
 
-	if (size < sizeof(*header) || header->version >> 4 != 6)
+	if (size < sizeof(*header) || be32_get(header->flow) >> 28 != 6)
 		return false;
 	*packet = (struct ip_packet){ .bytes = bytes,
 				      .size = sizeof(*header) + be16_get(header->length),
@@ -150,32 +129,20 @@ bool ip_is_membership_report(const struct ip_packet *packet)
 
 /* ---- Checksums ---- */
 
-/* Of @size bytes, on top of @sum. Data that include their right checksum give 0. */
-static uint16_t checksum(const void *data, size_t size, uint64_t sum)
-{
-	const uint8_t *bytes = data;
-
-	for (size_t i = 0; i < size; i++)
-		sum += i % 2 ? bytes[i] : bytes[i] << 8;
-	while (sum >> 16)
-		sum = (sum & 0xffff) + (sum >> 16);
-	return ~sum;
-}
-
 /* The two addresses of the pseudo-header stand just before the message. */
 static uint16_t icmp6_checksum(const uint8_t *packet, size_t message_size)
 {
 	size_t from = offsetof(struct ipv6_header, source);
 
-	return checksum(packet + from, IPV6_HEADER - from + message_size,
-			message_size + IPPROTO_ICMPV6);
+	return ip_checksum(packet + from, IPV6_HEADER - from + message_size,
+			   message_size + IPPROTO_ICMPV6);
 }
 
 static void seal_v4(struct ipv4_header *header, size_t size)
 {
 	header->length = be16_of(size);
 	header->checksum = be16_of(0);
-	header->checksum = be16_of(checksum(header, (header->version & 0xf) * 4, 0));
+	header->checksum = be16_of(ip_checksum(header, (header->version & 0xf) * 4, 0));
 }
 
 size_t icmp6_seal(void *frame, size_t size, const struct in6_addr *source,
@@ -186,7 +153,7 @@ size_t icmp6_seal(void *frame, size_t size, const struct in6_addr *source,
 	be16 *sum = (be16 *)(packet + IPV6_HEADER + offsetof(struct icmp_error, checksum));
 
 	frame_start(frame, IPOIB_IPV6);
-	*header = (struct ipv6_header){ .version = nibbles(6, 0),
+	*header = (struct ipv6_header){ .flow = be32_of(6u << 28),
 					.length = be16_of(size),
 					.next = IPPROTO_ICMPV6,
 					.hop_limit = HOPS_MAX };
@@ -286,7 +253,7 @@ static size_t error_v4(const struct ip_packet *packet, size_t mtu, uint8_t *fram
 				    .mtu = be32_of(mtu) };
 	size_t size = quote(packet, error, message, IPV4_ERROR_MAX - sizeof(*header));
 
-	((struct icmp_error *)message)->checksum = be16_of(checksum(message, size, 0));
+	((struct icmp_error *)message)->checksum = be16_of(ip_checksum(message, size, 0));
 	frame_start(frame, IPOIB_IPV4);
 	*header = (struct ipv4_header){ .version = nibbles(4, sizeof(*header) / 4),
 					.ttl = IPDEFTTL,

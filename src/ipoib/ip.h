@@ -9,10 +9,10 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "wire/ip.h"
 #include "wire/ipoib.h"
 
 #define FRAME_HEADER sizeof(struct ipoib_header)
-#define IPV6_HEADER 40
 #define IP_ERROR_MAX (FRAME_HEADER + 1280)
 
 /* A frame that has been checked. */

@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <string.h>
 
-#define IPV4_AT 12 /* in a GID */
 #define DONT_FRAGMENT 0x4000
 #define NEXT_IS_BTH 0x1b
 
@@ -24,11 +23,11 @@ static struct lrh make_lrh(const struct envelope *envelope, size_t size, bool ma
 	};
 }
 
-static struct grh make_grh(const struct envelope *envelope, size_t size, bool masked)
+static struct ipv6_header make_grh(const struct envelope *envelope, size_t size, bool masked)
 {
 	bool is_ip = envelope_is_roce(envelope);
 	uint32_t flow = (uint32_t)envelope->traffic_class << 20 | (envelope->flow_label & 0xfffff);
-	struct grh grh = {
+	struct ipv6_header grh = {
 		.flow = be32_of(6u << 28 | (masked ? 0xfffffff : flow)),
 		.length = be16_of(size + (is_ip ? sizeof(struct udp_header) : 0)),
 		.next = is_ip ? IPPROTO_UDP : NEXT_IS_BTH,
@@ -38,16 +37,6 @@ static struct grh make_grh(const struct envelope *envelope, size_t size, bool ma
 	memcpy(grh.source, envelope->sgid.raw, sizeof(grh.source));
 	memcpy(grh.destination, envelope->dgid.raw, sizeof(grh.destination));
 	return grh;
-}
-
-static uint16_t ipv4_checksum(const struct ipv4_header *header)
-{
-	uint32_t sum = 0;
-
-	for (size_t i = 0; i < sizeof(*header); i += 2)
-		sum += be_load((const uint8_t *)header + i, 2);
-	sum = (sum & 0xffff) + (sum >> 16);
-	return ~(sum + (sum >> 16));
 }
 
 static struct ipv4_header make_ipv4(const struct envelope *envelope, size_t size, bool masked)
@@ -64,7 +53,7 @@ static struct ipv4_header make_ipv4(const struct envelope *envelope, size_t size
 
 	memcpy(header.source, envelope->sgid.raw + IPV4_AT, sizeof(header.source));
 	memcpy(header.destination, envelope->dgid.raw + IPV4_AT, sizeof(header.destination));
-	header.checksum = be16_of(masked ? UINT16_MAX : ipv4_checksum(&header));
+	header.checksum = be16_of(masked ? UINT16_MAX : ip_checksum(&header, sizeof(header), 0));
 	return header;
 }
 
@@ -76,7 +65,7 @@ size_t envelope_encode(const struct envelope *envelope, size_t size, bool masked
 	if (envelope->kind == ENVELOPE_IPV4)
 		*(struct ipv4_header *)out = make_ipv4(envelope, size, masked);
 	else if (envelope->kind == ENVELOPE_IPV6)
-		*(struct grh *)out = make_grh(envelope, size, masked);
+		*(struct ipv6_header *)out = make_grh(envelope, size, masked);
 	else
 		*(struct lrh *)out = make_lrh(envelope, size, masked);
 
@@ -88,7 +77,8 @@ size_t envelope_encode(const struct envelope *envelope, size_t size, bool masked
 	} else if (envelope->kind == ENVELOPE_GLOBAL) {
 		if (masked) /* A router replaces it. */
 			memset(out, UINT8_MAX, sizeof(struct lrh));
-		*(struct grh *)(out + sizeof(struct lrh)) = make_grh(envelope, size, masked);
+		*(struct ipv6_header *)(out + sizeof(struct lrh)) =
+			make_grh(envelope, size, masked);
 	}
 	return length;
 }
@@ -96,7 +86,7 @@ size_t envelope_encode(const struct envelope *envelope, size_t size, bool masked
 void envelope_to_grh(const struct envelope *envelope, size_t size, struct ibv_grh *grh)
 {
 	if (envelope->kind != ENVELOPE_IPV4) {
-		struct grh header = make_grh(envelope, size, false);
+		struct ipv6_header header = make_grh(envelope, size, false);
 
 		memcpy(grh, &header, sizeof(header));
 		return;
@@ -118,7 +108,7 @@ static union ibv_gid mapped(const uint8_t address[4])
 void envelope_from_grh(struct envelope *envelope, const struct ibv_grh *grh, bool is_ipv4)
 {
 	const struct ipv4_header *ipv4 = (const struct ipv4_header *)(grh + 1) - 1;
-	const struct grh *header = (const void *)grh;
+	const struct ipv6_header *header = (const void *)grh;
 	uint32_t flow = be32_get(header->flow);
 
 	envelope->traffic_class = is_ipv4 ? ipv4->tos : flow >> 20;

@@ -5,6 +5,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "wire/ip.h"
 #include "wire/transport.h"
 
 #define ROCE_PORT 4791
@@ -38,29 +39,6 @@ struct lrh {
 	be16 slid;
 };
 WIRE_SIZE(struct lrh, 8);
-
-/* The Global Route Header has the layout of IPv6's. */
-struct grh {
-	be32 flow; /* version:4 class:8 label:20 */
-	be16 length;
-	uint8_t next, hop_limit;
-	uint8_t source[16], destination[16];
-};
-WIRE_SIZE(struct grh, GRH_SIZE);
-
-struct ipv4_header {
-	uint8_t version, tos;
-	be16 length, id, fragment;
-	uint8_t ttl, protocol;
-	be16 checksum;
-	uint8_t source[4], destination[4];
-};
-WIRE_SIZE(struct ipv4_header, 20);
-
-struct udp_header {
-	be16 source, destination, length, checksum;
-};
-WIRE_SIZE(struct udp_header, 8);
 
 static inline bool envelope_is_roce(const struct envelope *envelope)
 {

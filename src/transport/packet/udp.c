@@ -13,7 +13,6 @@
 #include "base/sys.h"
 #include "wire/icrc.h"
 
-#define IPV4_AT 12 /* in a GID */
 #define HOP_LIMIT 64
 #define HEADERS_MAX 96 /* what Linux leaves of an interface's MTU for them */
 #define BUFFER_WANTED (8 << 20)
