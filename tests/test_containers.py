@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from harness.namespaces import Namespaces, enter
 
 pytestmark = pytest.mark.plain_build  # LeakSanitizer cannot work in them
 ADDRESSES = "10.77.0.1", "10.77.0.2"
@@ -20,37 +21,25 @@ class Containers:
     def __init__(self, fabric, confined):
         self._fabric = fabric
         self._filter = [fabric.installation.program("programs/confined"), "refuse"] * confined
-        self._holders = []
-        owner = self._hold("unshare", "--user", "--map-root-user")
-        for _ in ADDRESSES:
-            self._hold(*self._enter(owner.pid), "unshare", "--net", "--pid", "--fork", "--mount",
-                       "--mount-proc", setup=f"mount --bind {fabric.directory} /mnt && ")
-        self._pids = [self._child_of(holder.pid) for holder in self._holders[1:]]
+        self._namespaces = Namespaces(fabric)
+        holders = [self._namespaces.add("--net", "--pid", "--fork", "--mount", "--mount-proc",
+                                        setup=f"mount --bind {fabric.directory} /mnt && ")
+                   for _ in ADDRESSES]
+        self._pids = [self._child_of(holder) for holder in holders]
 
-        fabric.run_outside(*self._enter(self._pids[0], "--net"), "ip", "link", "add", "eth0",
+        fabric.run_outside(*enter(self._pids[0], "--net"), "ip", "link", "add", "eth0",
                            "type", "veth", "peer", "name", "eth0", "netns", self._pids[1])
         for pid, address in zip(self._pids, ADDRESSES):
-            fabric.run_outside(*self._enter(pid, "--net"), "sh", "-c", "ip link set lo up && "
+            fabric.run_outside(*enter(pid, "--net"), "sh", "-c", "ip link set lo up && "
                                f"ip address add {address}/24 dev eth0 && ip link set eth0 up")
-
-    def _hold(self, *command, setup=""):
-        holder = self._fabric.spawn_outside(*command, "sh", "-c", f"{setup}echo ready && exec cat",
-                                            stdin=subprocess.PIPE)
-        holder.wait_for_output("ready")
-        self._holders.append(holder)
-        return holder
 
     @staticmethod
     def _child_of(pid):
         return int(subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(pid)]))
 
-    @staticmethod
-    def _enter(pid, *kinds):
-        return "nsenter", "--target", pid, "--user", "--preserve-credentials", *kinds
-
     def spawn(self, number, *command):
         return self._fabric.spawn_outside(
-            *self._enter(self._pids[number], "--net", "--pid", "--mount"),
+            *enter(self._pids[number], "--net", "--pid", "--mount"),
             "setpriv", "--bounding-set=-all", "--no-new-privs", *self._filter,
             "softib", "run", "--host", f"node{number + 1}", *command, env={"SOFTIB_FABRIC": "/mnt"})
 
@@ -60,8 +49,7 @@ class Containers:
                    for row in open(table))
 
     def close(self):
-        for holder in reversed(self._holders):
-            holder.wait()
+        self._namespaces.close()
 
 
 @pytest.fixture(params=[False, True], ids=["plain", "seccomp"])

@@ -3,10 +3,10 @@
 
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 from .fabric import Fabric
+from .namespaces import Namespaces, enter
 from .process import Process, Result
 
 
@@ -17,7 +17,7 @@ class Station:
         self.fabric = fabric
         self.host = f"node{number}"
         self.ipv4, self.ipv6 = f"10.9.0.{number}", f"fd09::{number}"
-        self.entry = "nsenter", "--target", pid, "--user", "--net", "--preserve-credentials"
+        self.entry = enter(pid, "--net")
         self.ipoib: Process | None = None
         self._proc = Path(f"/proc/{pid}/net")
 
@@ -73,21 +73,11 @@ class Stations:
 
     def __init__(self, fabric: Fabric):
         self.fabric = fabric
-        self._holders: list[Process] = []
+        self._namespaces = Namespaces(fabric)
         self._stations: list[Station] = []
-        self._owner = self._hold("unshare", "--user", "--map-root-user")
-
-    def _hold(self, *command: object) -> int:
-        holder = self.fabric.spawn_outside(*command, "sh", "-c", "echo ready && exec cat",
-                                           stdin=subprocess.PIPE)
-        holder.wait_for_output("ready")
-        self._holders.append(holder)
-        return holder.pid
 
     def add(self, number: int) -> Station:
-        pid = self._hold("nsenter", "--target", self._owner, "--user", "--preserve-credentials",
-                         "unshare", "--net")
-        self._stations.append(Station(self.fabric, number, pid))
+        self._stations.append(Station(self.fabric, number, self._namespaces.add("--net")))
         return self._stations[-1]
 
     def pair(self, first: str = "connected", second: str = "connected") -> list[Station]:
@@ -99,5 +89,4 @@ class Stations:
         for station in self._stations:
             if station.ipoib:
                 station.stop()
-        for holder in reversed(self._holders):
-            holder.wait()
+        self._namespaces.close()

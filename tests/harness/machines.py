@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 """Two network namespaces that stand for two machines, joined by a veth pair."""
 
-import subprocess
 from pathlib import Path
 
 from .fabric import Fabric
+from .namespaces import Namespaces, enter
 from .process import Process
 
 IPV4 = "10.77.0.1", "10.77.0.2"
@@ -16,9 +16,8 @@ class Machines:
 
     def __init__(self, fabric: Fabric, mtu: int = 9000):
         self.fabric = fabric
-        self._holders: list[Process] = []
-        owner = self._hold("unshare", "--user", "--map-root-user")
-        self._pids = [self._hold(*self._enter(owner), "unshare", "--net", "--uts") for _ in IPV4]
+        self._namespaces = Namespaces(fabric)
+        self._pids = [self._namespaces.add("--net", "--uts") for _ in IPV4]
         self.administer(0, f"ip link add eth0 mtu {mtu} type veth peer name eth0 mtu {mtu} "
                            f"netns {self._pids[1]}")
         for number, (four, six) in enumerate(zip(IPV4, IPV6)):
@@ -26,19 +25,8 @@ class Machines:
                                     f"ip address add {four}/24 dev eth0; "
                                     f"ip address add {six}/64 dev eth0 nodad; ip link set eth0 up")
 
-    def _hold(self, *command: object) -> int:
-        holder = self.fabric.spawn_outside(*command, "sh", "-c", "echo ready && exec cat",
-                                           stdin=subprocess.PIPE)
-        holder.wait_for_output("ready")
-        self._holders.append(holder)
-        return holder.pid
-
-    @staticmethod
-    def _enter(pid: int, *kinds: str) -> tuple[object, ...]:
-        return "nsenter", "--target", pid, "--user", "--preserve-credentials", *kinds
-
     def administer(self, number: int, script: str) -> str:
-        entry = self._enter(self._pids[number], "--net", "--uts")
+        entry = enter(self._pids[number], "--net", "--uts")
         return self.fabric.run_outside(*entry, "sh", "-ec", script).stdout
 
     def directory(self, number: int) -> Path:
@@ -46,7 +34,7 @@ class Machines:
 
     def prefix(self, number: int) -> tuple[object, ...]:
         """What runs a command there."""
-        return (*self._enter(self._pids[number], "--net", "--uts"),
+        return (*enter(self._pids[number], "--net", "--uts"),
                 "setpriv", "--bounding-set=-all", "--no-new-privs",
                 "env", f"SOFTIB_FABRIC={self.directory(number)}")
 
@@ -72,5 +60,4 @@ class Machines:
         for number in range(len(self._pids)):
             if self.directory(number).exists():
                 self.softib(number, "down").wait()
-        for holder in reversed(self._holders):
-            holder.wait()
+        self._namespaces.close()
