@@ -109,8 +109,8 @@ static int connect_qp(struct connection *connection, const struct handshake *the
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTR,
 		.path_mtu = connection->path.mtu & SELECTED_VALUE,
-		.rq_psn = theirs->psn,
-		.sq_psn = connection_psn(connection),
+		.rq_psn = connection_psn(connection),
+		.sq_psn = theirs->psn,
 		.dest_qp_num = theirs->qpn,
 		.ah_attr = port_address(&connection->ipoib->port, &connection->path),
 		.min_rnr_timer = RNR_WAIT,

@@ -21,7 +21,7 @@ struct handshake {
 	enum cm_subject subject; /* likewise */
 
 	uint32_t qpn; /* the sender's in a REQ or a REP, and the receiver's in a DREQ */
-	uint32_t psn;
+	uint32_t psn; /* the first that the sender expects to receive */
 	uint64_t ca_guid;
 	bool has_srq;
 	uint8_t rnr_retries; /* for the receiver to make */
