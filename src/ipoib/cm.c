@@ -141,8 +141,10 @@ static uint16_t take_request(struct ipoib *ipoib, const struct handshake *theirs
 	memcpy(remote.gid, theirs->path.dgid, sizeof(remote.gid));
 	struct connection *connection = incoming_from(ipoib, &remote);
 	if (!connection || connection->remote_id != theirs->sender_id) {
-		if (connection)
+		if (connection) {
 			connection_end(connection);
+			connections_reap(ipoib); /* Its place may be the only one. */
+		}
 		if (!(connection = connection_create(ipoib, &remote, &theirs->path)))
 			return REJ_NO_RESOURCES;
 		connection->is_incoming = true;

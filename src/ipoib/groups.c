@@ -29,6 +29,7 @@ struct group {
 	struct list link;
 	union ibv_gid mgid;
 	bool is_broadcast, is_heard, is_attached, is_used, has_complained;
+	bool is_listed; /* by the host, while groups_follow_host() asks it */
 
 	struct sa_query query;
 	struct timer timer; /* to join again, or once it has joined to see whether it is idle */
@@ -178,6 +179,20 @@ static void answered(struct sa_query *query, const void *answer, uint16_t status
 	flush(group);
 }
 
+/* In a full table, of the groups that are only sent to, the one that has been idle longest goes. */
+static bool make_room(struct ipoib *ipoib)
+{
+	if (ipoib->groups.by_key.count < GROUPS_MAX)
+		return true;
+	list_for_each(struct group, group, &ipoib->groups.all, link) {
+		if (!group->is_heard) {
+			group_free(group, true);
+			return true;
+		}
+	}
+	return false;
+}
+
 /* Finds the group, or starts to join it. Returns NULL if there is no room for another. */
 static struct group *group_get(struct ipoib *ipoib, const struct in6_addr *address)
 {
@@ -188,8 +203,7 @@ static struct group *group_get(struct ipoib *ipoib, const struct in6_addr *addre
 		if (!memcmp(group->mgid.raw, &mgid, sizeof(mgid)))
 			return group;
 
-	struct group *group =
-		ipoib->groups.by_key.count < GROUPS_MAX ? malloc(sizeof(*group)) : NULL;
+	struct group *group = make_room(ipoib) ? malloc(sizeof(*group)) : NULL;
 	if (!group)
 		return NULL;
 	*group = (struct group){ .ipoib = ipoib,
@@ -215,6 +229,7 @@ void group_send(struct ipoib *ipoib, const struct in6_addr *address, struct buff
 		return;
 	}
 	group->is_used = true;
+	table_touch(&ipoib->groups, &group->link);
 	queue_add(ipoib, &group->waiting, frame, WAITING_MAX);
 	if (group->handle)
 		flush(group);
@@ -225,7 +240,7 @@ static void listen_to(void *ipoib, const struct in6_addr *address)
 	struct group *group = group_get(ipoib, address);
 
 	if (group)
-		group->is_heard = true;
+		group->is_heard = group->is_listed = true;
 }
 
 void groups_start(struct ipoib *ipoib)
@@ -238,7 +253,7 @@ void groups_start(struct ipoib *ipoib)
 void groups_follow_host(struct ipoib *ipoib)
 {
 	list_for_each(struct group, group, &ipoib->groups.all, link)
-		group->is_heard = group->is_broadcast;
+		group->is_listed = group->is_broadcast;
 	host_visit_groups(&ipoib->host, listen_to, ipoib);
 	/* The kernel joins no solicited-node group on an interface that has no link layer. */
 	for (unsigned i = 0; i < ipoib->host.addresses.count; i++) {
@@ -247,6 +262,7 @@ void groups_follow_host(struct ipoib *ipoib)
 		listen_to(ipoib, &solicited);
 	}
 	list_for_each(struct group, group, &ipoib->groups.all, link) {
+		group->is_heard = group->is_listed;
 		if (!group->is_heard && !group->is_used && group->is_attached)
 			group_free(group, true);
 		else if (group->handle)

@@ -36,8 +36,14 @@ struct queue {
 /* Members that are found by a key, and can be gone through. */
 struct table {
 	struct hash by_key;
-	struct list all;
+	struct list all; /* a full table gives up the first that it can */
 };
+
+static inline void table_touch(struct table *table, struct list *member)
+{
+	list_remove(member);
+	list_append(&table->all, member);
+}
 
 struct connections {
 	struct mad_port mads; /* for the communication manager's class */

@@ -138,8 +138,7 @@ static void confirm(struct neighbour *neighbour, const struct ipoib_address *add
 	neighbour->fresh_until = ipoib->timers.now + FRESH_TIME;
 	neighbour->questions = 0;
 	timer_start(&ipoib->timers, &neighbour->timer, LIFETIME);
-	list_remove(&neighbour->link);
-	list_append(&ipoib->neighbours.all, &neighbour->link);
+	table_touch(&ipoib->neighbours, &neighbour->link);
 	for (struct buffer *frame; (frame = queue_take(ipoib, &neighbour->waiting));)
 		peer_send(ipoib, address, frame);
 }

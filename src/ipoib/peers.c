@@ -148,12 +148,15 @@ static struct peer *find(struct ipoib *ipoib, const struct ipoib_address *addres
 	return NULL;
 }
 
+/* In a full table it replaces the one that was sent to longest ago. May return NULL. */
 static struct peer *peer_new(struct ipoib *ipoib, const struct ipoib_address *address)
 {
-	struct peer *peer = ipoib->peers.by_key.count < PEERS_MAX ? malloc(sizeof(*peer)) : NULL;
+	struct peer *peer = malloc(sizeof(*peer));
 	if (!peer)
 		return NULL;
 
+	if (ipoib->peers.by_key.count == PEERS_MAX)
+		peer_free(container_of(ipoib->peers.all.next, struct peer, link));
 	*peer = (struct peer){ .ipoib = ipoib,
 			       .address = *address,
 			       .timer.expired = expired,
@@ -177,6 +180,7 @@ void peer_send(struct ipoib *ipoib, const struct ipoib_address *address, struct 
 		return;
 	}
 	peer->is_used = true;
+	table_touch(&ipoib->peers, &peer->link);
 	peer->address.flags = address->flags;
 	if (peer->waiting.count && peer->handle &&
 	    resolution_matches(frame->bytes, frame->length) && frame->length <= RESOLUTION_MAX) {
