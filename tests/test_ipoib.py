@@ -88,6 +88,11 @@ def queue_pairs(station):
                   if process["host"] == station.host for qp in process["queue_pairs"])
 
 
+def link_local(station):
+    guid = f"{int(station.fabric.port(station.host)['guid'], 16) | 1 << 57:016x}"
+    return "fe80::" + ":".join(re.findall("....", guid)) + "%ib0"
+
+
 def groups(fabric, host=None):
     return re.findall(r"MGID\.+(\S+)", fabric.run("saquery", "-g", host=host).stdout)
 
@@ -191,8 +196,27 @@ def test_it_follows_the_hosts_addresses_and_routes(fabric, stations):
     for address in "10.8.0.1", "fd08::1", "10.9.0.77":
         assert f"from {address}:" in one.ping(address)
     assert f"from {other.ipv4}:" in one.ping("10.9.0.255", "-b", "-s", 9000)
-    guid = f"{int(fabric.port(other.host)['guid'], 16) | 1 << 57:016x}"
-    one.ping("fe80::" + ":".join(re.findall("....", guid)) + "%ib0")
+    one.ping(link_local(other))
+
+
+def test_a_new_rule_changes_the_next_hop(fabric, stations):
+    one, other = stations.pair()
+    other.run("sh", "-ec", "ip link set lo up; ip address add 10.8.0.1/32 dev lo; "
+              "ip address add fd08::1/128 dev lo")
+    for family, address, gateway in ("-4", "10.8.0.1", other.ipv4), ("-6", "fd08::1", other.ipv6):
+        one.run("sh", "-ec", f"ip route add {address} dev ib0; "
+                f"ip route add {address} via {gateway} table 7")
+        assert " 0 received" in one.ping(address, "-W", 0.05, check=False)
+        one.run("ip", family, "rule", "add", "to", address, "table", 7)
+        one.ping(address)
+
+
+def test_the_link_local_address_outlives_taking_the_interface_down(fabric, stations):
+    one, other = stations.pair()
+    one.run("sh", "-ec", "ip link set ib0 down; ip link set ib0 up")
+    wait_until(lambda: "fe80" in one.table("if_inet6"), "the address")
+    one.ping(link_local(other))
+    other.ping(link_local(one))
 
 
 def test_a_peer_that_starts_anew_is_found_at_once(fabric, stations):
@@ -269,6 +293,15 @@ def test_it_ends_with_its_interface_or_its_fabric(fabric, stations):
     fabric.down()
     assert_one_line(other.ipoib.wait(check=False), 1, "the adapter has gone")
     one.ipoib = other.ipoib = None
+
+
+def test_it_ends_with_its_interface_while_the_link_is_down(fabric, stations):
+    fabric.softib("link", "down", "node2")
+    station = stations.add(2).start(wait=False)
+    station.ipoib.wait_for_output("ib0 is down")
+    station.run("ip", "link", "delete", "ib0")
+    assert_one_line(station.ipoib.wait(check=False), 1, "ib0 has been removed")
+    station.ipoib = None
 
 
 def assert_one_line(result, status, text):

@@ -18,6 +18,13 @@
 #define REQUEST_SIZE 256
 #define ANSWER_SIZE 32768
 #define UNIVERSAL_BIT 0x02 /* of an EUI-64 */
+#define LINK_LOCAL_PREFIX 64
+
+/* All that can change an address or a next hop. The kernel removes some routes with no word. */
+#define NEWS                                                                         \
+	(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE | \
+	 RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE | BIT(RTNLGRP_IPV6_RULE - 1) |         \
+	 BIT(RTNLGRP_NEXTHOP - 1))
 
 /* ---- Netlink ---- */
 
@@ -133,8 +140,10 @@ static int add_link_local(struct host *host, const uint8_t gid[16])
 
 	memcpy(address.s6_addr + 8, gid + 8, 8);
 	address.s6_addr[8] |= UNIVERSAL_BIT;
+	host->link_local = address;
+
 	int err = request_run(host, &request, NULL, NULL);
-	return err ? err : add_address(host, &address, 64);
+	return err ? err : add_address(host, &address, LINK_LOCAL_PREFIX);
 }
 
 static int open_tun(struct host *host)
@@ -174,8 +183,7 @@ int host_open(struct host *host, const struct options *options)
 	if (err)
 		return err;
 	host->requests = open_netlink(0, 0);
-	host->news = open_netlink(SOCK_NONBLOCK, RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR |
-							 RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE);
+	host->news = open_netlink(SOCK_NONBLOCK, NEWS);
 	if (!host->requests || !host->news)
 		return failure_errno("open a netlink socket");
 	for (unsigned i = 0; i < options->prefix_count; i++) {
@@ -256,13 +264,31 @@ static int take_address(const struct nlmsghdr *message, void *context)
 	return MNL_CB_OK;
 }
 
+/* Reads all the news, of which only the start of each message matters. */
+static bool has_been_down(const struct host *host)
+{
+	struct {
+		struct nlmsghdr header;
+		struct ifinfomsg link;
+	} news;
+	bool was_down = false;
+
+	for (ssize_t size;
+	     (size = recv(host_news_fd(host), &news, sizeof(news), 0)) >= 0 || errno == ENOBUFS;)
+		was_down |= size == sizeof(news) && news.header.nlmsg_type == RTM_NEWLINK &&
+			    (unsigned)news.link.ifi_index == host->index &&
+			    !(news.link.ifi_flags & IFF_UP);
+	return was_down;
+}
+
 bool host_update(struct host *host)
 {
 	struct host_addresses before = host->addresses;
 	union request request;
 
-	while (recv(host_news_fd(host), &request, sizeof(request), 0) >= 0 || errno == ENOBUFS)
-		;
+	/* Going down removes the IPv6 addresses, and the kernel cannot make this one again. */
+	if (has_been_down(host) && !ip_is_unspecified(&host->link_local))
+		add_address(host, &host->link_local, LINK_LOCAL_PREFIX);
 	memset(host->routes, 0, sizeof(host->routes));
 	host->addresses.count = 0;
 	request_start(&request, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));

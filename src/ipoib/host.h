@@ -26,6 +26,7 @@ struct host {
 	struct mnl_socket *requests, *news;
 	uint32_t sequence;
 	struct host_addresses addresses;
+	struct in6_addr link_local; /* unspecified until host_start() */
 	struct route {
 		struct in6_addr destination, next_hop;
 	} routes[BIT(HOST_ROUTE_BITS)];

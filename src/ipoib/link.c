@@ -170,7 +170,7 @@ static void await(struct ipoib *ipoib, struct pollfd fds[FDS], bool has_work)
 	uint64_t deadline = has_work ? 0 : timers_deadline(&ipoib->timers);
 	struct timespec left = to_timespec(deadline - MIN(deadline, ipoib->timers.now));
 
-	fds[FD_TUN].fd = ipoib->is_up && !port_is_busy(&ipoib->port) ? ipoib->host.tun : -1;
+	fds[FD_TUN].events = ipoib->is_up && !port_is_busy(&ipoib->port) ? POLLIN : 0;
 	if (ppoll(fds, FDS, deadline == NEVER ? NULL : &left, NULL) < 0)
 		for (unsigned i = 0; i < FDS; i++)
 			fds[i].revents = 0;
@@ -186,7 +186,7 @@ static void loop(struct ipoib *ipoib, int signals)
 		[FD_SA] = { ipoib->sa.mads.fd, POLLIN },
 		[FD_CM] = { ipoib->connections.mads.fd, POLLIN },
 		[FD_COMPLETIONS] = { ipoib->port.channel->fd, POLLIN },
-		[FD_TUN] = { -1, POLLIN },
+		[FD_TUN] = { ipoib->host.tun },
 	};
 	bool is_armed = false;
 
