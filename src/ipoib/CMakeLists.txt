@@ -5,7 +5,9 @@ pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
 add_library(softib_ipoib_formats STATIC handshake.c ip.c resolution.c)
 target_link_libraries(softib_ipoib_formats PUBLIC softib_base)
 
-softib_program(ipoib
-  cm.c connection.c groups.c host.c link.c main.c neighbours.c options.c peers.c port.c queue.c
-  sa.c traffic.c)
-target_link_libraries(softib-ipoib PRIVATE softib_ipoib_formats softib_ulp PkgConfig::MNL)
+# What keeps tables and timers is apart, for a test that stands in for the port and the host.
+add_library(softib_ipoib_tables STATIC cm.c connection.c groups.c neighbours.c peers.c queue.c)
+target_link_libraries(softib_ipoib_tables PUBLIC softib_ipoib_formats softib_ulp)
+
+softib_program(ipoib host.c link.c main.c options.c port.c sa.c traffic.c)
+target_link_libraries(softib-ipoib PRIVATE softib_ipoib_tables softib_ulp PkgConfig::MNL)
