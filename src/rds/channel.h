@@ -29,7 +29,7 @@
 #define RDS_DEFAULT_SOCKET "/run/softib-rds"
 #define RDS_BY_KERNEL "kernel"
 
-#define CHANNEL_VERSION 1
+#define CHANNEL_VERSION 2
 #define WATCH_TIME (200 * USEC)
 #define PLUG_SIZE 1500 /* over a quarter of the least send buffer */
 
@@ -89,6 +89,7 @@ struct channel {
 	_Atomic uint32_t progress; /* a futex: counts the times that a send may have got room */
 	_Atomic uint32_t senders; /* that wait on it */
 	_Atomic uint64_t awaited; /* the mask of congested ports that sends have met */
+	_Atomic uint64_t refused; /* and of those for which they have failed */
 	_Atomic int processor; /* on which the program last waited */
 
 	OWN_LINE _Atomic int64_t unread;

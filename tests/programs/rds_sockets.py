@@ -15,6 +15,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 import unittest
 
 SOL_RDS = 276
@@ -45,6 +46,17 @@ def memory(content):
 
 def span(buffer):
     return ctypes.addressof(buffer), len(buffer)
+
+
+def asleep_in(call, *arguments):
+    """Returns a thread that sleeps in the call, which it has been in for two looks running."""
+    thread, looks = threading.Thread(target=call, args=arguments, daemon=True), 0
+    thread.start()
+    while looks < 2:
+        time.sleep(0.01)
+        with open(f"/proc/self/task/{thread.native_id}/stat") as stat:
+            looks = looks + 1 if stat.read().rpartition(")")[2].split()[0] == "S" else 0
+    return thread
 
 
 class Case(unittest.TestCase):
@@ -227,6 +239,24 @@ class Limits(Case):
             update = (SOL_RDS, CONG_UPDATE, struct.pack("Q", 1 << address[1] % 64))
             self.assertEqual(self.near.recvmsg(1, 64)[:2], (b"", [update]))
             self.near.sendto(b"", socket.MSG_DONTWAIT, address)
+
+    def test_a_refused_sender_hears_of_the_easing_though_another_sleeps(self):
+        count = self.fill(self.near, self.to_far, errno.ENOBUFS)
+        sleeper = asleep_in(self.near.sendto, b"x", self.to_far)
+        for _ in range(count + 1):
+            self.far.recv(1)
+        sleeper.join()
+        self.assertTrue(is_ready(self.near, select.POLLIN))
+
+    def test_a_sender_that_only_waited_has_nothing_to_read(self):
+        waiter = self.bound(0)
+        waiter.setsockopt(SOL_RDS, CONG_MONITOR, 1)
+        count = self.fill(self.near, self.to_far, errno.ENOBUFS)
+        sleeper = asleep_in(waiter.sendto, b"x", self.to_far)
+        for _ in range(count + 1):
+            self.far.recv(1)
+        sleeper.join()
+        self.fails(errno.EAGAIN, waiter.recv, 1, socket.MSG_DONTWAIT)
 
     def test_more_than_the_ring_holds_waits_for_a_reader_that_allows_it(self):
         self.far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)

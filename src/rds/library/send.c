@@ -100,16 +100,21 @@ static bool is_congested(const struct board *board, const struct record *record)
 	return host >= 0 && (board->maps[host][record->port / 8] & BIT(record->port % 8));
 }
 
+/* Asks to be told when the port eases. Returns false if it has already, and so nobody will tell. */
+static bool mark_congested(struct sock *sock, const struct record *record, _Atomic uint64_t *mask)
+{
+	*mask |= RDS_CONG_MONITOR_MASK(record->port);
+	return is_congested(sock->endpoint->board, record);
+}
+
 static int find_obstacle(struct sock *sock, const struct record *record)
 {
 	if (sock->endpoint->board->count == HOSTS_MAX &&
 	    board_find(sock->endpoint->board, record->address) < 0)
 		return -EHOSTUNREACH;
-	if (is_congested(sock->endpoint->board, record)) {
-		sock->channel->awaited |= RDS_CONG_MONITOR_MASK(record->port);
-		if (is_congested(sock->endpoint->board, record)) /* or we might wait for ever */
-			return -ENOBUFS;
-	}
+	if (is_congested(sock->endpoint->board, record) &&
+	    mark_congested(sock, record, &sock->channel->awaited))
+		return -ENOBUFS;
 	return channel_is_full(sock->channel) ? -EAGAIN : 0;
 }
 
@@ -271,6 +276,8 @@ ssize_t sock_send(struct sock *sock, const struct msghdr *message, int flags)
 		store_relaxed(habit, 0);
 		if (sock_blocks(sock, flags))
 			err = await_progress(sock, progress, &deadline);
+		else if (err == -ENOBUFS && !mark_congested(sock, &record, &sock->channel->refused))
+			err = 0;
 	} while (!err);
 	return err;
 }

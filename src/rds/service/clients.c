@@ -32,7 +32,7 @@ bool client_has_ended(const struct client *client)
 	return poll(&(struct pollfd){ .fd = client->fd }, 1, 0) > 0;
 }
 
-/* The flags go first: whatever they stood for is read now, or causes another event. */
+/* A flag that is left set stops the next of its kind, so none may outlast what it stood for. */
 static void drain(struct client *client)
 {
 	char bytes[PLUG_SIZE];
@@ -41,6 +41,7 @@ static void drain(struct client *client)
 	client->channel->has_kick = false;
 	while (recv(client->fd, bytes, sizeof(bytes), MSG_DONTWAIT) > 0)
 		;
+	client->channel->has_plug = false;
 	client->channel->has_kick = false;
 }
 

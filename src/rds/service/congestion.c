@@ -21,16 +21,18 @@ static void announce(struct service *service, uint64_t eased)
 {
 	list_for_each(struct client, client, &service->clients, link) {
 		struct channel *channel = client->channel;
-		uint64_t awaited = channel->awaited & eased;
+		uint64_t awaited = channel->awaited & eased, refused = channel->refused & eased;
 
-		if (!awaited)
-			continue;
-		channel->awaited &= ~awaited;
-		if (channel->monitors || !channel->senders)
+		if (refused) {
+			channel->refused &= ~refused;
 			client_deliver(client,
-				       &(struct record){ .type = RECORD_EASED, .token = awaited },
+				       &(struct record){ .type = RECORD_EASED, .token = refused },
 				       "", NULL);
-		client_wake_senders(client);
+		}
+		if (awaited) {
+			channel->awaited &= ~awaited;
+			client_wake_senders(client);
+		}
 	}
 }
 
