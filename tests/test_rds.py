@@ -125,6 +125,30 @@ def test_a_malformed_header_ends_only_its_own_connection(fabric, services, insta
         "softib", "rds", "info", host="node2").stdout
 
 
+WANDERER = """
+import errno, socket
+own, local = (socket.socket(socket.AF_RDS, socket.SOCK_SEQPACKET) for _ in "12")
+own.bind(("127.77.0.1", 9))
+local.bind(("127.0.0.1", 9))
+local.sendto(b"", ("127.77.0.1", 10))
+try:
+    for number in range(256):
+        own.sendto(b"", (f"127.77.9.{number}", 9))
+except OSError as error:
+    print(number, errno.errorcode[error.errno])
+for sock in own, local:
+    sock.sendto(b"alive", sock.getsockname())
+    print(sock.recv(9).decode())
+"""
+
+
+def test_a_socket_outlives_destinations_that_cannot_be_served(fabric):
+    service = serve(fabric, "node1")
+    output = fabric.run(sys.executable, "-c", WANDERER, host="node1").stdout
+    service.kill()
+    assert output.split() == ["254", "EHOSTUNREACH", "alive", "alive"]
+
+
 WAITER = """
 import socket
 sock = socket.socket(socket.AF_RDS, socket.SOCK_SEQPACKET)

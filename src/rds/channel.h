@@ -50,6 +50,7 @@ enum record_type {
 	/* To the service, which answers each. */
 	RECORD_BIND,
 	RECORD_CANCEL,
+	RECORD_INTRODUCE, /* puts .address on the board */
 	RECORD_REGISTER,
 	RECORD_DEREGISTER,
 	RECORD_INFO, /* .token is one of RDS_INFO_* */

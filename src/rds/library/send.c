@@ -107,11 +107,20 @@ static bool mark_congested(struct sock *sock, const struct record *record, _Atom
 	return is_congested(sock->endpoint->board, record);
 }
 
+/* The board may be full, and a datagram that has been accepted cannot be refused any more. */
+static int introduce(struct sock *sock, uint32_t address)
+{
+	if (likely(board_find(sock->endpoint->board, address) >= 0))
+		return 0;
+	return (int)sock_ask(sock, (struct record){ .type = RECORD_INTRODUCE, .address = address });
+}
+
 static int find_obstacle(struct sock *sock, const struct record *record)
 {
-	if (sock->endpoint->board->count == HOSTS_MAX &&
-	    board_find(sock->endpoint->board, record->address) < 0)
-		return -EHOSTUNREACH;
+	int err = introduce(sock, record->address);
+
+	if (err)
+		return err;
 	if (is_congested(sock->endpoint->board, record) &&
 	    mark_congested(sock, record, &sock->channel->awaited))
 		return -ENOBUFS;

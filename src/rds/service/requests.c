@@ -123,7 +123,7 @@ static int send_datagram(struct client *client, const struct record *record, con
 	if (!client->port || ++client->queued > QUEUED_MAX)
 		return -EPROTO;
 	client->service->counters.datagrams_sent++;
-	if (record->address != client->address &&
+	if (client->domain && record->address != client->address &&
 	    !client_at(client->service, record->address, record->port))
 		return send_to_peer(client, record, payload);
 	if (record->size)
@@ -147,6 +147,8 @@ static int64_t answer(struct client *client, const struct record *record)
 		return bind_client(client, record->address, record->port);
 	case RECORD_CANCEL:
 		return cancel(client, record);
+	case RECORD_INTRODUCE:
+		return host_of(client->service, record->address) < 0 ? -EHOSTUNREACH : 0;
 	case RECORD_REGISTER:
 		return region_register(client, record);
 	case RECORD_DEREGISTER:
