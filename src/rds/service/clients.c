@@ -125,6 +125,8 @@ void clients_accept(struct source *source, UNUSED uint32_t events)
 	struct service *service = container_of(source, struct service, door_source);
 	int fd;
 
+	if (service->is_ending) /* a caller that is not welcomed starts another service */
+		return;
 	while ((fd = accept4(service->door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0)
 		admit(service, fd);
 	if (errno != EAGAIN) /* out of descriptors, and no further event will come */

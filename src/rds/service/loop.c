@@ -33,6 +33,7 @@ static void take_signal(struct source *source, UNUSED uint32_t events)
 	container_of(source, struct service, signal_source)->is_ending = true;
 }
 
+/* Linux acknowledges only when it is asked to, so what is under way is given time instead. */
 static void end_if_idle(struct timer *timer)
 {
 	struct service *service = container_of(timer, struct service, idle_timer);
@@ -42,10 +43,13 @@ static void end_if_idle(struct timer *timer)
 		return;
 	list_for_each(struct peer, peer, &service->peers, link)
 		is_idle &= list_empty(&peer->queue) && !peer->connection.sending;
-	if (is_idle)
+
+	uint64_t quiet = is_idle ? service->timers.now - service->last_sent : 0;
+
+	if (quiet >= IDLE_LIFE)
 		service->is_ending = true;
 	else
-		timer_start(&service->timers, timer, IDLE_LIFE);
+		timer_start(&service->timers, timer, IDLE_LIFE - quiet);
 }
 
 static int open_descriptors(struct service *service)

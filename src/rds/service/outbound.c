@@ -167,6 +167,7 @@ static void send_fragment(struct peer *peer)
 		      (is_last ? IBV_SEND_SOLICITED : 0) |
 			      (is_last && datagram->is_map ? IBV_SEND_SIGNALED : 0));
 	peer->service->counters.fragments_sent++;
+	peer->service->last_sent = peer->service->timers.now;
 	connection->next_fragment = container_of(buffer->link.next, struct buffer, link);
 	if (!is_last)
 		return;

@@ -180,6 +180,7 @@ struct service {
 	int door, signals;
 	struct timers timers;
 	struct timer idle_timer, door_timer;
+	uint64_t last_sent; /* the time of the last fragment */
 	bool is_on_demand, is_ending;
 	int status;
 	unsigned domain_count;
