@@ -166,6 +166,21 @@ class Datagrams(Case):
             self.assertEqual([int(data[1:]) for data in received if data[0] == letter],
                              list(range(2000)))
 
+    def test_a_call_whose_socket_is_closed_leaves_the_number_alone(self):
+        def read():
+            with self.assertRaises(OSError) as caught:
+                os.read(number, 1)
+            codes.append(caught.exception.errno)
+
+        number, codes, (first, second) = self.far.fileno(), [], socket.socketpair()
+        with first, second:
+            sleeper = asleep_in(read)
+            os.dup2(second.fileno(), number)
+            first.send(b"mine")
+            self.near.sendto(b"x", self.to_far)
+            sleeper.join()
+            self.assertEqual((second.recv(9), codes), (b"mine", [errno.EBADF]))
+
     def test_waits_end_by_timeout_and_by_signal(self):
         self.fill(self.near, NO_SERVICE, errno.EAGAIN)
         calls = ((socket.SO_RCVTIMEO, lambda: self.near.recv(1)),

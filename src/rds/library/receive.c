@@ -173,6 +173,8 @@ ssize_t sock_receive(struct sock *sock, struct msghdr *message, int flags)
 
 		int err = await_token(sock, flags);
 
+		if (sock_was_closed(sock))
+			return -EBADF;
 		result = take_next(sock, &delivery);
 		if (result == NOTHING && err)
 			return err == -EAGAIN && sock_blocks(sock, flags) ? -ETIMEDOUT : err;

@@ -231,6 +231,8 @@ static int await_progress(struct sock *sock, uint32_t progress, uint64_t *deadli
 	int err = futex_sleep(&channel->progress, progress, MIN(*deadline - now, SLICE));
 
 	channel->senders--;
+	if (sock_was_closed(sock))
+		return -EBADF;
 	return err == -EINTR && (*deadline != NEVER || !all_handlers_restart()) ? err : 0;
 }
 

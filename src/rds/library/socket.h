@@ -33,6 +33,8 @@ struct sock {
 /* table.c: which descriptors are ours. For any other, these take no lock. */
 bool sock_get(int fd, struct sock *sock);
 void sock_put(struct sock *sock);
+/* By another thread, during this call. The number may belong to another file by now. */
+bool sock_was_closed(const struct sock *sock);
 int table_add(int fd, struct endpoint *endpoint);
 void table_remove(int fd);
 void table_remove_range(unsigned first, unsigned last);

@@ -129,6 +129,11 @@ bool sock_get(int fd, struct sock *sock)
 	return true;
 }
 
+bool sock_was_closed(const struct sock *sock)
+{
+	return table[sock->fd] != sock->endpoint;
+}
+
 void sock_put(struct sock *sock)
 {
 	release(sock->endpoint);
