@@ -85,6 +85,7 @@ struct channel {
 	_Atomic uint32_t send_limit, receive_limit;
 	_Atomic bool monitors, wants_errors;
 	_Atomic bool stage_is_taken[STAGES];
+	uint32_t stage_turns[STAGES]; /* how often each has been taken */
 
 	OWN_LINE _Atomic uint32_t queued_bytes, queued;
 	_Atomic uint32_t progress; /* a futex: counts the times that a send may have got room */

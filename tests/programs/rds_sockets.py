@@ -348,6 +348,16 @@ class RemoteMemory(Case):
         self.far.sendto(b"seen", self.to_near)
         self.assertEqual((self.near.recv(9), fetched.raw), (b"seen", b"ABcd"))
 
+    def test_what_a_child_has_ended_is_not_written_again(self):
+        lent, fetched, later = memory(b"abcd"), memory(b"...."), memory(b"....")
+        self.start(self.lend(lent, USE_ONCE), 0, [fetched], FENCE | NOTIFY_ME)
+        if not (child := os.fork()):
+            os._exit(len(self.near.recv(9) + self.far.recv(9)))
+        self.assertEqual(os.waitpid(child, 0)[1], len(b"done") << 8)
+        other = memory(b"WXYZ")
+        self.assertEqual(self.transfer(self.lend(other), 0, [later], FENCE), SUCCESS)
+        self.assertEqual((lent.raw, fetched.raw, later.raw), (b"abcd", b"....", b"WXYZ"))
+
     def test_a_cancelled_transfer_says_so(self):
         self.start(1, 0, [memory(b"x")], WRITE | NOTIFY_ME, address=NO_SERVICE)
         self.near.setsockopt(SOL_RDS, CANCEL_SENT_TO, name_of(NO_SERVICE))

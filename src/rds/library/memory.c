@@ -20,7 +20,7 @@
 struct stage {
 	struct list link;
 	pid_t pid; /* a child has other memory */
-	uint32_t index, size;
+	uint32_t index, turn, size;
 	char *bytes;
 	uint64_t cookie; /* 0 for a transfer */
 	bool is_for_one_use, is_for_one_datagram;
@@ -49,6 +49,7 @@ static struct stage *stage_take(struct sock *sock, size_t count, uint32_t size)
 		return NULL;
 	*stage = (struct stage){ .pid = getpid(),
 				 .index = index,
+				 .turn = ++channel->stage_turns[index],
 				 .size = size,
 				 .bytes = (char *)channel + STAGES_OFFSET + index * STAGE_SIZE,
 				 .count = count };
@@ -68,6 +69,17 @@ static void stage_free(struct sock *sock, struct stage *stage)
 {
 	sock->channel->stage_is_taken[stage->index] = false;
 	stage_forget(stage);
+}
+
+/* Another process that has the socket may have ended some, and their stages may serve others. */
+static void forget_ended(struct sock *sock)
+{
+	const struct channel *channel = sock->channel;
+
+	list_for_each(struct stage, stage, &sock->endpoint->stages, link)
+		if (!channel->stage_is_taken[stage->index] ||
+		    channel->stage_turns[stage->index] != stage->turn)
+			stage_forget(stage);
 }
 
 void stages_forget(struct endpoint *endpoint)
@@ -154,6 +166,7 @@ int region_make(struct sock *sock, const struct rds_get_mr_args *args, bool is_f
 
 static struct stage *region_of(struct sock *sock, uint32_t key)
 {
+	forget_ended(sock);
 	list_for_each(struct stage, stage, &sock->endpoint->stages, link)
 		if (stage->cookie && (uint32_t)stage->cookie == key)
 			return stage;
@@ -181,6 +194,7 @@ int region_free(struct sock *sock, uint64_t cookie)
 
 void regions_before_send(struct sock *sock, uint64_t cookie)
 {
+	forget_ended(sock);
 	list_for_each(struct stage, stage, &sock->endpoint->stages, link)
 		if (stage->cookie && (!stage->is_for_one_datagram || stage->cookie == cookie))
 			region_push(stage);
@@ -188,6 +202,7 @@ void regions_before_send(struct sock *sock, uint64_t cookie)
 
 void regions_after_receive(struct sock *sock, const struct record *datagram)
 {
+	forget_ended(sock);
 	list_for_each(struct stage, stage, &sock->endpoint->stages, link) {
 		bool was_used = datagram->has_key && datagram->key == (uint32_t)stage->cookie;
 
@@ -247,6 +262,7 @@ int transfer_make(struct sock *sock, const struct rds_rdma_args *args, struct re
 
 void transfer_end(struct sock *sock, uint32_t index, bool has_succeeded)
 {
+	forget_ended(sock);
 	list_for_each(struct stage, stage, &sock->endpoint->stages, link) {
 		const char *from = stage->bytes;
 
