@@ -26,6 +26,7 @@ SUCCESS, REMOTE_ERROR, CANCELED = 0, 1, 2
 ADDRESSES = "127.77.0.1", "127.77.0.2"
 NO_SERVICE = "127.77.0.3", 9
 PATIENCE_MS = 20_000
+READ_ONLY = ctypes.cast(ctypes.CDLL(None).getpid, ctypes.c_void_p).value
 SERVICES = sys.argv[1:3]
 
 
@@ -109,6 +110,17 @@ class Datagrams(Case):
         self.assertEqual(self.far.recv_into(bytearray(1), 1, socket.MSG_PEEK | socket.MSG_TRUNC), 6)
         self.assertEqual(self.far.recvmsg(4)[:3], (b"abcd", [], socket.MSG_TRUNC))
         self.fails(errno.EAGAIN, self.far.recv, 1, socket.MSG_DONTWAIT)
+
+    def test_calls_that_ask_for_no_datagram_leave_it(self):
+        self.near.connect(self.to_far)
+        self.assertEqual(os.writev(self.near.fileno(), [b""]), 0)
+        self.near.send(b"kept")
+        self.assertTrue(is_ready(self.far, select.POLLIN))
+        self.assertEqual(os.read(self.far.fileno(), 0), b"")
+        self.assertEqual(os.readv(self.far.fileno(), [bytearray()]), 0)
+        self.fails(errno.EAGAIN, self.far.recv, 9, socket.MSG_ERRQUEUE)
+        self.fails(errno.EMSGSIZE, self.far.recvmsg_into, [bytearray(1)] * 1025)
+        self.assertEqual(self.far.recv(9), b"kept")
 
     def test_port_0_answers(self):
         for address in ADDRESSES:
@@ -221,12 +233,23 @@ class Refusals(Case):
         for code, kind, value in ((errno.EINVAL, 99, b""), (errno.EINVAL, RDMA_ARGS, bytes(8)),
                                   (errno.EINVAL, RDMA_ARGS, bytes(56)),
                                   (errno.EINVAL, RDMA_DEST, b"nonsense"),
+                                  (errno.EINVAL, RDMA_DEST, bytes(8)),
                                   (errno.EOPNOTSUPP, ATOMIC_FADD, bytes(72))):
             self.fails(code, self.near.sendmsg, [b"x"], [(SOL_RDS, kind, value)], 0, self.to_far)
         for code, address, size in ((errno.EFAULT, 4096, 1), (errno.EINVAL, 4096, 0),
-                                    (errno.EMSGSIZE, 4096, 2 << 20)):
+                                    (errno.EMSGSIZE, 4096, 2 << 20), (errno.EFAULT, 2**64 - 1, 2),
+                                    (errno.EFAULT, READ_ONLY, 1)):
             self.fails(code, self.near.setsockopt, SOL_RDS, GET_MR,
                        struct.pack("4Q", address, size, 0, 0))
+
+    def test_of_transfers(self):
+        lent = memory(b"x")
+        region = (SOL_RDS, RDMA_MAP, struct.pack("4Q", *span(lent), 0, 0))
+        for code, address, more in (errno.EFAULT, READ_ONLY, []), (errno.EINVAL, span(lent)[0],
+                                                                   [region]):
+            part = memory(struct.pack("2Q", address, 1))
+            read = (SOL_RDS, RDMA_ARGS, struct.pack("7Q", 1, 0, 1, span(part)[0], 1, 0, 0))
+            self.fails(code, self.near.sendmsg, [b"x"], [read, *more], 0, self.to_far)
 
 
 class Limits(Case):

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Getting the service's attention. */
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 
 #include "base/sys.h"
@@ -37,6 +38,13 @@ void sock_kick(struct sock *sock)
 bool sock_blocks(const struct sock *sock, int flags)
 {
 	return !(flags & MSG_DONTWAIT) && !(syscall(SYS_fcntl, sock->fd, F_GETFL) & O_NONBLOCK);
+}
+
+int message_check(const struct msghdr *message)
+{
+	if (message && message->msg_iovlen > IOV_MAX)
+		return -EMSGSIZE;
+	return message && (message->msg_iov || !message->msg_iovlen) ? 0 : -EFAULT;
 }
 
 bool habit_fade(_Atomic unsigned *habit)

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,12 +135,18 @@ static ssize_t receive_one(struct sock *sock, void *data, size_t size, int flags
 	return result;
 }
 
+/* With no bytes to move, these neither send nor take a datagram; nor does read(). */
 static ssize_t move_parts(struct sock *sock, bool sends, const struct iovec *parts, int count)
 {
 	struct msghdr message = { .msg_iov = (struct iovec *)parts, .msg_iovlen = count };
+	int empty = 0;
 
-	if (count < 0)
+	if (count < 0 || count > IOV_MAX)
 		return -EINVAL;
+	while (parts && empty < count && !parts[empty].iov_len)
+		empty++;
+	if (empty == count)
+		return 0;
 	return sends ? sock_send(sock, &message, 0) : sock_receive(sock, &message, 0);
 }
 
@@ -221,7 +228,8 @@ EXPORT ssize_t recv(int fd, void *data, size_t size, int flags)
 
 EXPORT ssize_t read(int fd, void *data, size_t size)
 {
-	return EITHER(fd, receive_one(sock, data, size, 0, NULL, NULL), NEXT(read)(fd, data, size));
+	return EITHER(fd, size ? receive_one(sock, data, size, 0, NULL, NULL) : 0,
+		      NEXT(read)(fd, data, size));
 }
 
 EXPORT ssize_t readv(int fd, const struct iovec *parts, int count)

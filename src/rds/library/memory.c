@@ -10,12 +10,18 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include "base/sys.h"
 #include "rds/library/socket.h"
 
 #define BLOCK 256 /* compared at once */
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
 
 struct stage {
 	struct list link;
@@ -32,6 +38,25 @@ struct stage {
 static void *pointer(uint64_t address)
 {
 	return (void *)(uintptr_t)address;
+}
+
+static bool populate(uint64_t address, uint64_t size, int advice)
+{
+	uint64_t offset = address % getpagesize();
+
+	return !syscall(SYS_madvise, address - offset, offset + size, advice);
+}
+
+/* A kernel before 5.14 refuses the advice for any memory, and tells only what is mapped. */
+static bool is_usable(uint64_t address, uint64_t size, bool is_written)
+{
+	int advice = is_written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+
+	if (address + size < address)
+		return false;
+	return populate(address, size, advice) ||
+	       (!populate((uintptr_t)&advice, sizeof(advice), advice) &&
+		sys_is_mapped(pointer(address), size));
 }
 
 static struct stage *stage_take(struct sock *sock, size_t count, uint32_t size)
@@ -128,8 +153,8 @@ static int check_region(const struct sock *sock, const struct rds_get_mr_args *a
 		return -ENOTCONN;
 	if (!args->vec.bytes || args->vec.bytes > STAGE_SIZE)
 		return args->vec.bytes ? -EMSGSIZE : -EINVAL;
-	if (!sys_is_mapped(pointer(args->vec.addr), args->vec.bytes) ||
-	    (args->cookie_addr && !sys_is_mapped(pointer(args->cookie_addr), sizeof(uint64_t))))
+	if (!is_usable(args->vec.addr, args->vec.bytes, true) ||
+	    (args->cookie_addr && !is_usable(args->cookie_addr, sizeof(uint64_t), true)))
 		return -EFAULT;
 	return 0;
 }
@@ -219,12 +244,12 @@ static int64_t measure(const struct rds_rdma_args *args, const struct rds_iovec 
 
 	if (!args->nr_local || args->nr_local > IOV_MAX)
 		return args->nr_local ? -EMSGSIZE : -EINVAL;
-	if (!sys_is_mapped(parts, args->nr_local * sizeof(*parts)))
+	if (!is_usable(args->local_vec_addr, args->nr_local * sizeof(*parts), false))
 		return -EFAULT;
 	for (size_t i = 0; i < args->nr_local; i++) {
 		if (!parts[i].bytes || parts[i].bytes > STAGE_SIZE - size)
 			return parts[i].bytes ? -EMSGSIZE : -EINVAL;
-		if (!sys_is_mapped(pointer(parts[i].addr), parts[i].bytes))
+		if (!is_usable(parts[i].addr, parts[i].bytes, !(args->flags & RDS_RDMA_READWRITE)))
 			return -EFAULT;
 		size += parts[i].bytes;
 	}

@@ -152,17 +152,18 @@ ssize_t sock_receive(struct sock *sock, struct msghdr *message, int flags)
 	struct delivery delivery = { .message = message, .flags = flags };
 	_Atomic unsigned *habit = &sock->endpoint->waits_to_receive;
 	struct channel *channel = sock->channel;
+	ssize_t result = message_check(message);
 
-	if (!message || (flags & MSG_OOB))
-		return message ? -EOPNOTSUPP : -EFAULT;
+	if (result)
+		return result;
+	if (flags & (MSG_OOB | MSG_ERRQUEUE)) /* the error queue is always empty */
+		return flags & MSG_OOB ? -EOPNOTSUPP : -EAGAIN;
 	message->msg_flags = 0;
 
 	bool is_habitual = !(flags & MSG_DONTWAIT) && habit_fade(habit);
 
 	channel->watched_until = is_habitual ? clock_now() + WATCH_TIME : 0;
-
-	ssize_t result = take_next(sock, &delivery);
-
+	result = take_next(sock, &delivery);
 	if (result == NOTHING && (is_habitual || sock_blocks(sock, flags))) {
 		watch(channel);
 		result = take_next(sock, &delivery);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* sendmsg(). */
-#include <limits.h>
 #include <signal.h>
 #include <string.h>
 
@@ -12,34 +11,36 @@
 
 /* What the control messages ask for. They need not be aligned, so they are copied. */
 struct wishes {
-	bool has_transfer, has_region;
+	bool has_transfer, has_region, has_cookie;
 	struct rds_rdma_args transfer;
 	struct rds_get_mr_args region;
 	uint64_t cookie;
 };
 
-static int take_control(const struct cmsghdr *control, bool is_repeated, void *to, size_t size)
+static int take_control(const struct cmsghdr *control, bool is_second, void *to, size_t size)
 {
-	if (is_repeated || control->cmsg_len < CMSG_LEN(size))
+	if (is_second || control->cmsg_len < CMSG_LEN(size))
 		return -EINVAL;
 	memcpy(to, CMSG_DATA(control), size);
 	return 0;
 }
 
+/* As in Linux, a datagram has one of the three at most. */
 static int read_control(const struct cmsghdr *control, struct wishes *wishes)
 {
-	bool had_cookie = wishes->has_region || wishes->cookie, had_transfer = wishes->has_transfer;
+	bool is_second = wishes->has_transfer || wishes->has_region || wishes->has_cookie;
 
 	switch (control->cmsg_type) {
 	case RDS_CMSG_RDMA_ARGS:
 		wishes->has_transfer = true;
-		return take_control(control, had_transfer, &wishes->transfer,
+		return take_control(control, is_second, &wishes->transfer,
 				    sizeof(wishes->transfer));
 	case RDS_CMSG_RDMA_DEST:
-		return take_control(control, had_cookie, &wishes->cookie, sizeof(wishes->cookie));
+		wishes->has_cookie = true;
+		return take_control(control, is_second, &wishes->cookie, sizeof(wishes->cookie));
 	case RDS_CMSG_RDMA_MAP:
 		wishes->has_region = true;
-		return take_control(control, had_cookie, &wishes->region, sizeof(wishes->region));
+		return take_control(control, is_second, &wishes->region, sizeof(wishes->region));
 	case RDS_CMSG_ATOMIC_FADD ... RDS_CMSG_MASKED_ATOMIC_CSWP:
 	case RDS_CMSG_ZCOPY_COOKIE:
 		return -EOPNOTSUPP;
@@ -82,8 +83,6 @@ static int describe(struct sock *sock, const struct msghdr *message, struct reco
 	}
 	if (!record->address || !channel->port)
 		return -ENOTCONN;
-	if (message->msg_iovlen > IOV_MAX)
-		return -EMSGSIZE;
 	for (size_t i = 0; i < message->msg_iovlen; i++) {
 		if (message->msg_iov[i].iov_len && !message->msg_iov[i].iov_base)
 			return -EFAULT;
@@ -129,21 +128,14 @@ static int find_obstacle(struct sock *sock, const struct record *record)
 
 static int grant_wishes(struct sock *sock, const struct wishes *wishes, struct record *record)
 {
-	int err = 0;
-
 	record->cookie = wishes->cookie;
-	if (wishes->cookie && !region_exists(sock, wishes->cookie))
-		return -EINVAL;
-	if (wishes->has_transfer)
-		err = record->address == sock->channel->address ?
-			      -EOPNOTSUPP :
-			      transfer_make(sock, &wishes->transfer, record);
-	if (!err && wishes->has_region) {
-		err = region_make(sock, &wishes->region, true, &record->cookie);
-		if (err && wishes->has_transfer)
-			transfer_end(sock, record->stage, false);
-	}
-	return err;
+	if (wishes->has_cookie)
+		return region_exists(sock, wishes->cookie) ? 0 : -EINVAL;
+	if (wishes->has_region)
+		return region_make(sock, &wishes->region, true, &record->cookie);
+	if (wishes->has_transfer && record->address == sock->channel->address)
+		return -EOPNOTSUPP;
+	return wishes->has_transfer ? transfer_make(sock, &wishes->transfer, record) : 0;
 }
 
 static int enqueue(struct sock *sock, const struct msghdr *message, const struct wishes *wishes,
@@ -259,9 +251,10 @@ ssize_t sock_send(struct sock *sock, const struct msghdr *message, int flags)
 	if (flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_EOR))
 		return -EOPNOTSUPP;
 
-	int err = message ? describe(sock, message, &record) : -EFAULT;
+	int err = message_check(message);
 
-	if (err || (err = read_wishes(message, &wishes)))
+	if (err || (err = describe(sock, message, &record)) ||
+	    (err = read_wishes(message, &wishes)))
 		return err;
 	do {
 		uint32_t progress = sock->channel->progress;

@@ -49,6 +49,8 @@ void sock_unlock(struct sock *sock);
 bool service_is_gone(const struct sock *sock);
 void sock_kick(struct sock *sock);
 bool sock_blocks(const struct sock *sock, int flags);
+/* What the kernel checks before any protocol sees a message. */
+int message_check(const struct msghdr *message);
 /* Counts a call that did not wait. Returns whether the habit was still there. */
 bool habit_fade(_Atomic unsigned *habit);
 /* These two need the lock. The first waits for the service to make room. */
@@ -76,7 +78,7 @@ int region_make(struct sock *sock, const struct rds_get_mr_args *args, bool is_f
 		uint64_t *cookie);
 int region_free(struct sock *sock, uint64_t cookie);
 bool region_exists(struct sock *sock, uint64_t cookie);
-/* Fills in the record's transfer. If the record is not sent, transfer_end() undoes it. */
+/* Fills in the record's transfer. */
 int transfer_make(struct sock *sock, const struct rds_rdma_args *args, struct record *record);
 void transfer_end(struct sock *sock, uint32_t stage, bool has_succeeded);
 void regions_before_send(struct sock *sock, uint64_t cookie);
