@@ -67,10 +67,16 @@ static uint64_t update(_Atomic uint8_t *map, const uint8_t *news)
 	return eased;
 }
 
-static bool is_own(const struct service *service, uint32_t address)
+/* An address has one map, however many of this host's addresses are connected to it. */
+static bool is_known_better(const struct peer *peer, bool is_lost)
 {
-	list_for_each(struct client, client, &service->clients, link)
-		if (client->address == address)
+	list_for_each(struct client, client, &peer->service->clients, link)
+		if (client->address == peer->remote)
+			return true;
+	list_for_each(struct peer, other, &peer->service->peers, link)
+		if (other->local == peer->remote ||
+		    (is_lost && other != peer && other->remote == peer->remote &&
+		     other->state == PEER_UP))
 			return true;
 	return false;
 }
@@ -80,7 +86,7 @@ void congestion_learn(struct peer *peer, const struct list *fragments)
 	_Atomic uint8_t *map = peer->service->board->maps[peer->remote_host];
 	uint64_t eased = 0;
 
-	if (is_own(peer->service, peer->remote))
+	if (is_known_better(peer, !fragments))
 		return;
 	for (size_t at = 0; at < RDS_MAP_SIZE; at += RDS_FRAGMENT) {
 		fragments = fragments ? fragments->next : NULL;

@@ -297,6 +297,8 @@ void outbound_complete(struct peer *peer, const struct ibv_wc *wc)
 /* After a connection has ended, those that were sent are at the front of the queue. */
 void outbound_acknowledge(struct peer *peer, uint64_t ack)
 {
+	if (ack >= peer->next_sequence) /* it is for an earlier service, whose clock was ahead */
+		return;
 	list_for_each(struct datagram, datagram, &peer->unacknowledged, link) {
 		if (datagram->heading.sequence > ack)
 			return;
