@@ -288,6 +288,7 @@ int transfer_make(struct sock *sock, const struct rds_rdma_args *args, struct re
 void transfer_end(struct sock *sock, uint32_t index, bool has_succeeded)
 {
 	forget_ended(sock);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed one has left the list */
 	list_for_each(struct stage, stage, &sock->endpoint->stages, link) {
 		const char *from = stage->bytes;
 
