@@ -9,6 +9,7 @@
 static_assert(SIB_OFFLOAD_PORT == OFFLOAD_PORT && SIB_OFFLOAD_MAX_CHUNK == OFFLOAD_MAX_CHUNK,
 	      "the public header agrees with the protocol");
 static_assert(sizeof(struct sib_remote) == sizeof(struct offload_remote), "so do descriptions");
+static_assert((int)SIB_READ == OFFLOAD_READ && (int)SIB_WRITE == OFFLOAD_WRITE, "and their rights");
 
 static __thread char last_error[900];
 

@@ -12,10 +12,7 @@ void bank_init(struct bank *bank, int total)
 
 void credits_init(struct credits *credits, bool is_active, bool is_off)
 {
-	*credits = (struct credits){ .is_off = is_off,
-				     .left = is_active ? WINDOW_MIN : 0,
-				     .granted = is_active ? 0 : WINDOW_MIN,
-				     .window = WINDOW_MIN };
+	*credits = credits_at_start(is_active, is_off);
 	list_init(&credits->link);
 }
 
@@ -35,23 +32,10 @@ void credits_fini(struct bank *bank, struct credits *credits)
 
 bool credits_arrive(struct bank *bank, struct credits *credits, const struct ulp_header *header)
 {
-	credits->left = MIN(credits->left + be16_get(header->credits), UINT16_MAX);
-	if (header->flags & ULP_UPDATE_SEEN)
-		credits->update_is_unseen = false;
-	if (unlikely(header->flags & ULP_GIVE_BACK))
-		credits->is_giving_back = true;
-
-	if (unlikely(header->type == ULP_UPDATE)) {
-		if (credits->flags & ULP_UPDATE_SEEN)
-			return false;
-		credits->flags |= ULP_UPDATE_SEEN;
-	} else if (type_takes_credit(header->type)) {
-		if (unlikely(credits->granted <= 0 && !credits->is_off))
-			return false;
-		credits->granted--;
-		credits->held++;
+	if (unlikely(!credits_take(credits, header)))
+		return false;
+	if (type_takes_credit(header->type))
 		credits->last_arrival = ++bank->arrivals;
-	}
 	return true;
 }
 
@@ -88,44 +72,9 @@ struct credits *credits_widen(struct bank *bank, struct credits *credits)
 
 unsigned credits_refill(struct bank *bank, struct credits *credits)
 {
-	int in_use = credits->granted + credits->owed + credits->held;
-	int needed = MAX(in_use, credits->window) - WINDOW_MIN,
-	    more = MAX(credits->window - in_use, 0);
+	int needed = MAX(credits_in_use(credits), credits->window) - WINDOW_MIN;
 
 	if (unlikely(needed != credits->borrowed))
 		borrow(bank, credits, needed);
-	if (credits->is_off)
-		credits->granted += more;
-	else
-		credits->owed += more;
-	return more;
-}
-
-uint8_t credits_due(struct credits *credits)
-{
-	if (unlikely(credits->is_giving_back) && credits->left <= 1)
-		credits->is_giving_back = false;
-	if (unlikely(credits->is_giving_back || (credits->flags & ULP_GIVE_BACK)) &&
-	    credits->left > 0)
-		return ULP_EMPTY;
-	if (credits->owed && !credits->update_is_unseen && credits->granted < credits->window / 2 &&
-	    (!credits->granted || credits->owed >= credits->window / 4))
-		return ULP_UPDATE;
-	return 0;
-}
-
-struct ulp_header credits_spend(struct credits *credits, enum ulp_type type)
-{
-	struct ulp_header header = { type, credits->flags, be16_of(credits->owed) };
-
-	credits->flags = 0;
-	credits->granted += credits->owed;
-	credits->owed = 0;
-	if (type == ULP_UPDATE)
-		credits->update_is_unseen = true;
-	if (type_takes_credit(type) && !credits->is_off)
-		credits->left--;
-	if (type < ULP_EMPTY && (credits->left <= 1 || credits->is_off))
-		header.flags |= ULP_HUNGRY;
-	return header;
+	return credits_fill_window(credits);
 }

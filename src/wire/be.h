@@ -3,7 +3,13 @@
 #ifndef SOFTIB_WIRE_BE_H
 #define SOFTIB_WIRE_BE_H
 
+#ifdef __KERNEL__
+#include <linux/bits.h>
+#include <linux/build_bug.h>
+#include <linux/types.h>
+#else
 #include "base/util.h"
+#endif
 
 /* clang-format off */
 typedef struct { uint8_t b[2]; } be16;

@@ -2,7 +2,7 @@
 /*
  * The page offload protocol, in messages of libsoftib-ulp. docs/offload.md describes it.
  *
- * This file stands alone and needs no libc, so that a Linux module can include it too.
+ * This file stands alone and needs no libc, and the kernel client includes it too.
  *
  *	client                                  worker
  *	OPEN     a function, a chunk size  ->
@@ -68,11 +68,16 @@ struct offload_header {
 	__u8 type;
 };
 
+enum offload_access {
+	OFFLOAD_READ = 1,
+	OFFLOAD_WRITE = 2,
+};
+
 /* As a struct sib_remote. All zeroes where there is no memory to describe. */
 struct offload_remote {
 	offload_be64 address, size;
 	offload_be32 key;
-	__u8 access; /* 1 to read, 2 to write */
+	__u8 access; /* enum offload_access */
 	__u8 can_be_invalidated;
 	offload_be16 reserved;
 };
