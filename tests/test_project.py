@@ -10,6 +10,7 @@ from harness import CHECKOUT
 
 SOURCE = CHECKOUT / "src"
 LICENCE = "SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only"
+KERNEL_LICENCE = "SPDX-License-Identifier: GPL-2.0-only"
 
 # From the top down. A folder includes only from itself and from those after it.
 LAYERS = ["cli", "daemon", "preload", "mgmt", "transport", "hca", "fabric", "ipc", "mad", "wire",
@@ -44,14 +45,19 @@ def test_includes_point_only_downward():
             for path, header in includes if not may_include(path, header)] == []
 
 
+def licence_of(path):
+    return KERNEL_LICENCE if "kernel" in path.relative_to(CHECKOUT).parts else LICENCE
+
+
 def test_every_source_file_names_its_licence():
-    paths = [path for folder in (".ci", "bench", "examples", "include", "scripts", "src", "tests")
-             for path in (CHECKOUT / folder).rglob("*")
+    folders = ".ci", "bench", "examples", "include", "kernel", "scripts", "src", "tests"
+    paths = [path for folder in folders for path in (CHECKOUT / folder).rglob("*")
              if path.is_file() and (path.suffix in (".c", ".h", ".py", ".sh", "")
-                                    or path.name == "CMakeLists.txt")]
+                                    or path.name == "CMakeLists.txt")
+             and not path.name.endswith(".mod.c")]  # Kbuild writes those
     assert paths
     assert [str(path.relative_to(CHECKOUT)) for path in paths
-            if LICENCE.encode() not in path.read_bytes()[:120]] == []
+            if licence_of(path).encode() not in path.read_bytes()[:120]] == []
 
 
 @pytest.mark.plain_build

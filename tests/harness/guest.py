@@ -41,12 +41,21 @@ class GuestProcess:
         self._guest = guest
         self._stem = stem
 
+    @property
+    def output(self) -> str:
+        """Its standard output so far."""
+        return self._read(".out")
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._read(".status"))
+
     def wait_for_output(self, text: str) -> None:
         """Waits for `text` on standard output or standard error."""
         def printed() -> bool:
             return text in self._read(".out") + self._read(".err")
 
-        self._guest.wait_for(lambda: printed() or self._read(".status"), f"{text!r} from {self}")
+        self._guest.wait_for(lambda: printed() or self.has_ended, f"{text!r} from {self}")
         assert printed(), self.wait(check=False)
 
     def wait(self, check: bool = True) -> Result:
@@ -106,6 +115,11 @@ class Guest:
                   if os.geteuid() == 0 else ["--bounding-set=-all"])
         return self._spawn(self._outside, ("setpriv", *become, "env",
                                            f"SOFTIB_FABRIC={self.scratch}/fabric", *command))
+
+    def set_mtu(self, mtu: int) -> None:
+        """For the whole network. A fabric outside reads it when it starts."""
+        self._spawn(self._outside, ("ip", "link", "set", "tap2", "mtu", mtu)).wait()
+        self.run("busybox", "sh", "-ec", f"for n in 0 1; do ip link set eth$n mtu {mtu}; done")
 
     def _spawn(self, side: Path, command: tuple[object, ...]) -> GuestProcess:
         stem = side / str(next(self._numbers[side]))
