@@ -39,12 +39,14 @@ softib_layer(base USES Threads::Threads SOURCES
   base/hash.c base/log.c base/names.c base/spinlock.c base/sys.c base/timer.c)
 softib_layer(wire USES softib_base SOURCES wire/envelope.c wire/packet.c)
 softib_layer(icrc USES softib_wire PkgConfig::ISAL SOURCES wire/icrc.c)
+softib_layer(mpa USES softib_base PkgConfig::ISAL SOURCES wire/iwarp.c)
 softib_layer(mad USES softib_base SOURCES
   mad/agent.c mad/mad.c mad/rmpp_receive.c mad/rmpp_send.c mad/transaction.c)
 softib_layer(ipc USES softib_base SOURCES
   ipc/directory.c ipc/interfaces.c ipc/link.c ipc/socket.c)
 softib_layer(fabric USES softib_base SOURCES
-  fabric/fault_rule.c fabric/owner.c fabric/profile.c fabric/route.c fabric/subnet.c fabric/topology.c
+  fabric/fault_rule.c fabric/mpa.c fabric/owner.c fabric/profile.c fabric/route.c fabric/subnet.c
+  fabric/topology.c
   fabric/topology/cables.c fabric/topology/comment.c fabric/topology/generate.c
   fabric/topology/guids.c fabric/topology/hosts.c fabric/topology/lines.c fabric/topology/load.c
   fabric/topology/parse.c fabric/topology/text.c)
@@ -62,20 +64,28 @@ softib_layer(transport USES softib_hca SOURCES
 softib_layer(engine USES softib_wire SOURCES
   transport/packet/answers.c transport/packet/engine.c transport/packet/execute.c
   transport/packet/frame.c transport/packet/receiver.c transport/packet/sender.c)
-softib_layer(network USES softib_engine softib_icrc softib_hca SOURCES
+softib_layer(served USES softib_hca softib_wire SOURCES
+  transport/interface.c transport/served.c transport/served_sends.c)
+softib_layer(rdmap USES softib_mpa SOURCES
+  transport/iwarp/rdmap.c transport/iwarp/rdmap_receive.c transport/iwarp/rdmap_send.c
+  transport/iwarp/terms.c)
+softib_layer(rnic USES softib_rdmap softib_served SOURCES
+  transport/iwarp/rnic.c transport/iwarp/setup.c transport/iwarp/socket.c
+  transport/iwarp/traffic.c)
+softib_layer(network USES softib_engine softib_icrc softib_served SOURCES
   transport/packet/endpoint.c transport/packet/endpoint_receives.c
-  transport/packet/endpoint_sends.c transport/packet/impair.c transport/packet/links.c
+  transport/packet/impair.c transport/packet/links.c
   transport/packet/network.c transport/packet/udp.c)
 softib_layer(mgmt USES softib_fabric softib_mad SOURCES
   mgmt/delivery.c mgmt/directed.c mgmt/mgmt.c mgmt/ping.c mgmt/pma.c mgmt/ports.c
   mgmt/sm/lids.c mgmt/sm/routing.c mgmt/sm/sa.c mgmt/sm/sa_members.c mgmt/sm/sa_paths.c
   mgmt/sm/sa_select.c mgmt/sm/sm.c
   mgmt/sma/port_info.c mgmt/sma/port_tables.c mgmt/sma/sma.c mgmt/sma/switch.c mgmt/sma/traps.c)
-softib_layer(cm USES softib_mgmt SOURCES
+softib_layer(cm USES softib_mgmt softib_rnic SOURCES
   mgmt/cm/address.c mgmt/cm/bindings.c mgmt/cm/ethernet_route.c
   mgmt/cm/ibcm.c mgmt/cm/ibcm_conn.c mgmt/cm/ibcm_connect.c mgmt/cm/ibcm_early.c
   mgmt/cm/ibcm_end.c mgmt/cm/ibcm_sidr.c mgmt/cm/id.c mgmt/cm/infiniband.c
-  mgmt/cm/infiniband_route.c mgmt/cm/path.c mgmt/cm/sa_client.c mgmt/cm/sa_groups.c)
+  mgmt/cm/infiniband_route.c mgmt/cm/iwarp.c mgmt/cm/path.c mgmt/cm/sa_client.c mgmt/cm/sa_groups.c)
 softib_layer(ucma USES softib_cm SOURCES
   daemon/ucma_commands.c daemon/ucma_encode.c daemon/ucma_events.c daemon/ucma_ids.c)
 
@@ -114,7 +124,7 @@ set_target_properties(softib_preload PROPERTIES OUTPUT_NAME softib LINK_DEPENDS 
   LIBRARY_OUTPUT_DIRECTORY "${library_out}")
 
 add_executable(softibd
-  daemon/addresses.c daemon/capture.c daemon/faults.c daemon/roce.c
+  daemon/addresses.c daemon/capture.c daemon/ethernet.c daemon/faults.c
   daemon/clients.c daemon/connections.c daemon/device.c daemon/handles.c daemon/loop.c
   daemon/main.c daemon/management.c daemon/mcast.c daemon/numbers.c
   daemon/sysfs.c daemon/sysfs_contents.c daemon/sysfs_writer.c daemon/ucma_device.c

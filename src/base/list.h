@@ -46,4 +46,14 @@ static inline void list_remove(struct list *node)
 		for (type *var = container_of(var##_at, type, member); var; var = NULL) /* NOLINT \
 											 */
 
+/* Empties @list into @taken, so that its members may join it again meanwhile. */
+static inline void list_take_all(struct list *list, struct list *taken)
+{
+	list_init(taken);
+	if (!list_empty(list)) {
+		list_append(list, taken);
+		list_remove(list);
+	}
+}
+
 #endif

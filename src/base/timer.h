@@ -30,6 +30,11 @@ void timer_stop(struct timers *timers, struct timer *timer);
 /* Moves the time on, and calls those that are due, earliest first. They have stopped by then. */
 void timers_run(struct timers *timers, uint64_t now);
 
+static inline bool timer_is_running(const struct timers *timers, const struct timer *timer)
+{
+	return timer == timers->root || timer->before;
+}
+
 static inline uint64_t timers_deadline(const struct timers *timers)
 {
 	return timers->root ? timers->root->at : NEVER;

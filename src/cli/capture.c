@@ -87,7 +87,14 @@ int command_capture(const struct arguments *arguments)
 		return EXIT_USAGE;
 	}
 
-	int stream = fabric_find_running(&fabric, arguments) ? -1 : start(&fabric);
+	if (fabric_find_running(&fabric, arguments))
+		return EXIT_FAILURE;
+	if (subnet_is_iwarp(&fabric.subnet)) {
+		log_error("iWARP's packets are TCP's; capture those with tcpdump or dumpcap");
+		return EXIT_FAILURE;
+	}
+
+	int stream = start(&fabric);
 	if (stream < 0)
 		return EXIT_FAILURE;
 

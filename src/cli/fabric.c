@@ -232,33 +232,44 @@ static bool has_address(const struct subnet *subnet, const char *address)
 	if (inet_pton(AF_INET6, digits, &bytes) == 1)
 		inet_ntop(AF_INET6, &bytes, digits, sizeof(digits));
 	host_address(subnet, 0, own);
-	return subnet_is_roce(subnet) && !strcmp(own, digits);
+	return subnet_is_ethernet(subnet) && !strcmp(own, digits);
 }
 
 static int check_wire(const struct fabric *fabric, const struct arguments *arguments)
 {
-	const char *wire = arguments->option[OPTION_WIRE], *roce = arguments->option[OPTION_ROCE];
+	const char *wire = arguments->option[OPTION_WIRE], *iwarp = arguments->option[OPTION_IWARP];
+	const char *address = iwarp ?: arguments->option[OPTION_ROCE],
+		   *mpa = arguments->option[OPTION_MPA];
 	const char *running = fabric->link.registry->wire_client ? "packet" : "direct";
+	bool is_iwarp = subnet_is_iwarp(&fabric->subnet);
+	struct mpa_settings settings;
 
-	if (roce && !has_address(&fabric->subnet, roce))
+	if (address && (!has_address(&fabric->subnet, address) || is_iwarp != !!iwarp))
 		return fail(EEXIST,
-			    "the fabric in %s is already up as %s, not RoCE on %s; end it with "
+			    "the fabric in %s is already up as %s, not %s on %s; end it with "
 			    "`softib down`, or use --private",
-			    fabric->dir, fabric->link.registry->topology, roce);
-	if (!wire || !strcasecmp(wire, running))
+			    fabric->dir, fabric->link.registry->topology, iwarp ? "iWARP" : "RoCE",
+			    address);
+	if (mpa && !mpa_settings_parse(&settings, mpa) &&
+	    memcmp(&settings, &fabric->subnet.ports[0].mpa, sizeof(settings)) != 0)
+		return fail(EEXIST,
+			    "the fabric in %s is already up with another --mpa; end it with "
+			    "`softib down`, or use --private",
+			    fabric->dir);
+	if (!wire || (!is_iwarp && !strcasecmp(wire, running)))
 		return 0;
 	return fail(EEXIST,
-		    "the fabric in %s is already up with --wire %s; end it with `softib down`, or "
-		    "use --private",
-		    fabric->dir, running);
+		    "the fabric in %s is already up with %s%s; end it with `softib down`, or use "
+		    "--private",
+		    fabric->dir, is_iwarp ? "--iwarp" : "--wire ", is_iwarp ? "" : running);
 }
 
 static int check_profile(struct fabric *fabric, const struct arguments *arguments)
 {
 	const struct profile *wanted = &fabric->wanted, *running = fabric->subnet.profile;
 
-	if (subnet_is_roce(&fabric->subnet))
-		profile_fit_ethernet(&fabric->wanted);
+	if (subnet_is_ethernet(&fabric->subnet))
+		profile_fit_ethernet(&fabric->wanted, subnet_is_iwarp(&fabric->subnet));
 	if (!arguments->option[OPTION_PROFILE] || profile_equals(wanted, running))
 		return 0;
 	return fail(EEXIST,

@@ -45,6 +45,10 @@ static int check_against(const struct fabric *fabric, const struct fault *fault,
 	struct registry *registry = fabric->link.registry;
 	const struct qp_entry *entry = registry_qp(registry, fault->subject);
 
+	if (fault_needs_packets(fault) && subnet_is_iwarp(&fabric->subnet))
+		return because(
+			cause,
+			"iWARP's packets are TCP's; impair those with `tc qdisc add ... netem`");
 	if (fault_needs_packets(fault) && !registry->wire_client)
 		return because(cause, "the direct wire has no packets; end the fabric with `softib "
 				      "down`, and start it with `softib up --wire packet`");

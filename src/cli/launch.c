@@ -65,18 +65,17 @@ static int launch(const char *dir, int lock, int profile, const struct arguments
 {
 	const char *topology = arguments->option[OPTION_TOPOLOGY];
 	char program[PATH_MAX], failed;
-	const char *roce = arguments->option[OPTION_ROCE], *wire = arguments->option[OPTION_WIRE];
-	char *argv[] = { program,
-			 (char *)dir,
-			 (char *)(roce	   ? roce :
-				  topology ? topology :
-					     TOPOLOGY_DEFAULT),
-			 (char *)(arguments->option[OPTION_SM] ? arguments->option[OPTION_SM] :
-								 "builtin"),
-			 (char *)(roce ? "roce" :
-				  wire ? wire :
-					 "direct"),
-			 NULL };
+	const char *const *given = arguments->option;
+	const char *address = given[OPTION_ROCE] ?: given[OPTION_IWARP];
+	const char *wire = given[OPTION_ROCE] ? "roce" :
+			   address	      ? "iwarp" :
+			   given[OPTION_WIRE] ?:
+						"direct";
+	const char *manager = address ? given[OPTION_MPA] ?: "" : given[OPTION_SM] ?: "builtin";
+	char *argv[] = {
+		program,	 (char *)dir,  (char *)(address ?: topology ?: TOPOLOGY_DEFAULT),
+		(char *)manager, (char *)wire, NULL
+	};
 	int ends[2], file = -1, err = installed_path(program, SOFTIB_DAEMON);
 
 	if (err)

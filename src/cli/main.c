@@ -11,7 +11,7 @@
 
 #define STARTS_A_FABRIC                                                                   \
 	(BIT(OPTION_TOPOLOGY) | BIT(OPTION_SM) | BIT(OPTION_PROFILE) | BIT(OPTION_WIRE) | \
-	 BIT(OPTION_ROCE) | BIT(OPTION_FAULTS))
+	 BIT(OPTION_ROCE) | BIT(OPTION_IWARP) | BIT(OPTION_MPA) | BIT(OPTION_FAULTS))
 #define SETS_ENVIRONMENT \
 	(BIT(OPTION_HOST) | BIT(OPTION_MEMORY) | BIT(OPTION_ADDRESS) | BIT(OPTION_STRICT))
 #define ANY_NUMBER INT_MAX
@@ -42,6 +42,8 @@ static const struct {
 	[OPTION_ROCE] = { "roce", "ADDRESS",
 			  "instead of a subnet, one RoCEv2 adapter on this IP address of the "
 			  "machine" },
+	[OPTION_IWARP] = { "iwarp", "ADDRESS", "the same, but an iWARP adapter, which uses TCP" },
+	[OPTION_MPA] = { "mpa", "LIST", "what that adapter asks of its peers: any of " MPA_WORDS },
 	[OPTION_FAULTS] = { "faults", "FILE",
 			    "rules for `softib fault`, to be in force from the start" },
 	[OPTION_JSON] = { "json", NULL, "print JSON" },
@@ -194,6 +196,14 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
 	     (given[OPTION_WIRE] && strcasecmp(given[OPTION_WIRE], "packet") != 0)))
 		return fail(EINVAL, "--roce makes one adapter and no subnet, so it cannot go with "
 				    "--topology, --sm or --wire direct");
+	if (given[OPTION_IWARP] && (given[OPTION_TOPOLOGY] || given[OPTION_SM] ||
+				    given[OPTION_WIRE] || given[OPTION_ROCE]))
+		return fail(EINVAL, "--iwarp makes one adapter and no subnet, so it cannot go with "
+				    "--topology, --sm, --wire or --roce");
+	if (given[OPTION_MPA] && !given[OPTION_IWARP])
+		return fail(EINVAL, "--mpa goes with --iwarp");
+	if (given[OPTION_MPA] && mpa_settings_parse(&(struct mpa_settings){ 0 }, given[OPTION_MPA]))
+		return -EINVAL;
 	if (argc - optind < command->least)
 		return fail(EINVAL, "usage: softib %s [OPTION...] %s", command->name,
 			    command->operands);

@@ -303,9 +303,10 @@ struct json_object *report_fabric(struct fabric *fabric)
 	add_number(report, "pid", fabric->link.daemon);
 	add_bytes(report, "topology", registry->topology, sizeof(registry->topology));
 	add_text(report, "wire",
-		 subnet_is_roce(&fabric->subnet) ? "roce" :
-		 registry->wire_client		 ? "packet" :
-						   "direct");
+		 subnet_is_iwarp(&fabric->subnet)    ? "iwarp" :
+		 subnet_is_ethernet(&fabric->subnet) ? "roce" :
+		 registry->wire_client		     ? "packet" :
+						       "direct");
 	report_faults(add_member(report, "faults", json_object_new_array()), &registry->faults);
 	add_text(report, "sm", registry->builtin_sm ? "builtin" : "none");
 	add_bytes(report, "profile", fabric->subnet.profile->source,

@@ -54,7 +54,8 @@ struct daemon {
 	int subnet_fd, registry_fd;
 	void *subnet_block;
 	struct wire *wire; /* NULL on the direct one */
-	struct udp *udp; /* NULL on InfiniBand */
+	struct udp *udp; /* NULL except on RoCE */
+	struct rnic *rnic; /* NULL except on iWARP */
 	struct list captures;
 	struct mgmt mgmt;
 	struct ucma *ucma;
@@ -94,7 +95,7 @@ call_handler call_set_cable;
 
 /* wire.c */
 int wire_start(struct daemon *daemon);
-/* Gives the packet wire a turn. Returns when the next is due. */
+/* Gives the wire a turn. Returns when the next is due. */
 uint64_t wire_run(struct daemon *daemon);
 /* Returns whether the daemon may sleep now. */
 bool wire_doze(struct daemon *daemon);

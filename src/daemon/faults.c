@@ -63,12 +63,12 @@ int64_t call_fault(struct call *call)
 
 	fault.text[FAULT_TEXT - 1] = '\0';
 	if (fault.kind >= FAULT_KINDS || fault.verb >= VERBS ||
-	    (fault_needs_packets(&fault) && !daemon->wire))
+	    (fault_needs_packets(&fault) && (!daemon->wire || daemon->rnic)))
 		return -EINVAL;
 	if (fault.kind == FAULT_CLEAR) {
 		daemon->registry->faults.count = 0;
 		start_over(daemon, 0);
-		if (daemon->wire)
+		if (daemon->wire && !daemon->rnic)
 			impairments_restart(&daemon->wire->network.impairments);
 	} else if (fault.kind == FAULT_SEED) {
 		start_over(daemon, fault.amount);

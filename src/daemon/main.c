@@ -52,13 +52,14 @@ static int take_profile(struct profile *profile)
 		       fail(EPROTO, "softibd and softib are of different builds");
 }
 
-static int make_tables(struct daemon *daemon, const char *spec, bool is_roce)
+/* @ethernet names the kind of adapter, or is NULL for a subnet. */
+static int make_tables(struct daemon *daemon, const char *spec, const char *ethernet)
 {
 	struct topology topology;
 	struct profile profile;
 	int err = take_profile(&profile);
-	if (err || (err = is_roce ? topology_alone(&topology) :
-				    topology_read(&topology, spec, STDIN_FILENO)))
+	if (err || (err = ethernet ? topology_alone(&topology) :
+				     topology_read(&topology, spec, STDIN_FILENO)))
 		return err;
 	if (topology.subnets > 1)
 		log_error("warning: %s has %u separate subnets: no switch joins them, so no packet "
@@ -76,7 +77,7 @@ static int make_tables(struct daemon *daemon, const char *spec, bool is_roce)
 		*daemon->subnet.profile = profile;
 		topology_build(&topology, &daemon->subnet);
 		snprintf(daemon->registry->topology, sizeof(daemon->registry->topology), "%s%s",
-			 is_roce ? "RoCE on " : "", spec);
+			 ethernet ? ethernet : "", spec);
 	}
 	topology_free(&topology);
 	return daemon->registry ? 0 : -ENOMEM;
@@ -88,7 +89,7 @@ static int write_hosts(const struct daemon *daemon)
 
 	snprintf(path, sizeof(path), "%s/" FILE_HOSTS, daemon->dir);
 	FILE *file = fopen(path, "wxe");
-	if (file && daemon->udp)
+	if (file && subnet_is_ethernet(&daemon->subnet))
 		fputs(HOSTS_ARE_REAL, file);
 	for (uint32_t i = 0; file && i < daemon->subnet.count.hosts; i++)
 		fprintf(file, HOST_ADDRESS_FORMAT " %s\n", HOST_ADDRESS(i),
@@ -146,12 +147,17 @@ static int watch_for_the_end(struct daemon *daemon)
 
 static int start(struct daemon *daemon, const char *topology, const char *sm, const char *wire)
 {
-	bool is_roce = !strcmp(wire, "roce");
+	bool is_roce = !strcmp(wire, "roce"), is_iwarp = !strcmp(wire, "iwarp");
 
 	directory_clear(daemon->dir);
-	int err = make_tables(daemon, topology, is_roce);
+	int err = make_tables(daemon, topology,
+			      is_roce  ? "RoCE on " :
+			      is_iwarp ? "iWARP on " :
+					 NULL);
 	if (!err && is_roce)
 		err = roce_start(daemon, topology);
+	if (!err && is_iwarp)
+		err = iwarp_start(daemon, topology, sm);
 	if (!err)
 		err = write_hosts(daemon);
 	if (err)
@@ -164,7 +170,8 @@ static int start(struct daemon *daemon, const char *topology, const char *sm, co
 	if (!err)
 		err = numbers_init(&daemon->qp_numbers, QPS_MAX);
 	if (!err)
-		err = management_start(daemon, !is_roce && strcasecmp(sm, "none") != 0);
+		err = management_start(daemon,
+				       !is_roce && !is_iwarp && strcasecmp(sm, "none") != 0);
 	if (!err && strcasecmp(wire, "direct") != 0)
 		err = wire_start(daemon);
 	if (!err)

@@ -70,7 +70,7 @@ static void describe_gids(struct writer *writer, const struct node *node, const 
 	for (unsigned i = 0; i < GIDS_PER_PORT; i++) {
 		if (port->guids[i])
 			writer_put(writer, numbered("", i).text, POOLED,
-				   port->is_ethernet ? "RoCE v2" : "IB/RoCE v1");
+				   port_is_roce(port) ? "RoCE v2" : "IB/RoCE v1");
 		else
 			writer_remove(writer, numbered("", i).text);
 	}
@@ -164,10 +164,11 @@ static void describe_place(struct writer *writer, const struct node *node)
 		     node->interface ? node->interface_name : "lo");
 }
 
-static void describe_adapter(struct writer *writer, const struct node *node)
+static void describe_adapter(struct writer *writer, const struct node *node, bool is_iwarp)
 {
 	writer_enter(writer, ADAPTER, node->name);
-	writer_put(writer, "node_type", POOLED, "%u: CA", IBV_NODE_CA);
+	writer_put(writer, "node_type", POOLED, "%u: %s", is_iwarp ? IBV_NODE_RNIC : IBV_NODE_CA,
+		   is_iwarp ? "RNIC" : "CA");
 	writer_put(writer, "node_guid", OWN, GUID_FORMAT, GUID_PARTS(node->guid));
 	writer_put(writer, "sys_image_guid", OWN, GUID_FORMAT, GUID_PARTS(node->system_guid));
 	writer_put(writer, "node_desc", OWN, "%.64s", node->description);
@@ -210,7 +211,8 @@ void describe_host(struct writer *writer, const struct subnet *subnet, uint32_t 
 	const struct host *host = &subnet->hosts[index];
 
 	for (unsigned unit = 0; unit < host->adapter_count; unit++) {
-		describe_adapter(writer, &subnet->nodes[host->adapters[unit]]);
+		describe_adapter(writer, &subnet->nodes[host->adapters[unit]],
+				 subnet_is_iwarp(subnet));
 		describe_ports(writer, subnet, host->adapters[unit]);
 		describe_device(writer, PATH_VERBS, numbered("uverbs", unit).text);
 		writer_put(writer, "ibdev", POOLED, "%s", subnet->nodes[host->adapters[unit]].name);
@@ -220,6 +222,7 @@ void describe_host(struct writer *writer, const struct subnet *subnet, uint32_t 
 	writer_put(writer, "abi_version", POOLED, "6");
 	describe_device(writer, "/sys/class/misc", "rdma_cm");
 	writer_put(writer, "abi_version", POOLED, "4");
-	describe_mad_devices(writer, subnet, index);
+	if (!subnet_is_iwarp(subnet))
+		describe_mad_devices(writer, subnet, index);
 	describe_counters(writer, subnet, index);
 }

@@ -71,8 +71,8 @@ static inline uint32_t ucma_number(const struct hash_node *number)
 	return (uint32_t)number->key;
 }
 
-/* ucma_ids.c */
-int ucma_new(struct mgmt *mgmt, struct ucma **out);
+/* ucma_ids.c. @rnic is NULL except on iWARP. */
+int ucma_new(struct mgmt *mgmt, struct rnic *rnic, struct ucma **out);
 /* Its files have been closed. Accepts NULL. */
 void ucma_free(struct ucma *ucma);
 

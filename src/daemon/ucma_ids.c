@@ -30,7 +30,7 @@ static void number_give_back(struct ucma_numbers *numbers, struct hash_node *nod
 	hash_remove(&numbers->taken, node);
 }
 
-int ucma_new(struct mgmt *mgmt, struct ucma **out)
+int ucma_new(struct mgmt *mgmt, struct rnic *rnic, struct ucma **out)
 {
 	struct ucma *ucma = calloc(1, sizeof(*ucma));
 	if (!ucma)
@@ -39,9 +39,9 @@ int ucma_new(struct mgmt *mgmt, struct ucma **out)
 	list_init(&ucma->listeners);
 	ucma->ids.hosts = calloc(mgmt->subnet->count.hosts + 1, sizeof(struct ucma_counter));
 	ucma->joins.hosts = calloc(mgmt->subnet->count.hosts + 1, sizeof(struct ucma_counter));
-	int err = ucma->ids.hosts && ucma->joins.hosts ?
-			  cm_new_infiniband(mgmt, &ucma_user, &ucma->cm) :
-			  -ENOMEM;
+	int err = !ucma->ids.hosts || !ucma->joins.hosts ? -ENOMEM :
+		  rnic ? cm_new_iwarp(mgmt->subnet, rnic, &ucma_user, &ucma->cm) :
+			 cm_new_infiniband(mgmt, &ucma_user, &ucma->cm);
 	if (err)
 		ucma_free(ucma);
 	else

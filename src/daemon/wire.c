@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Joins the packet wire's network to the daemon's loop, and to its calls. */
+/* Joins the packet wire's network, or the iWARP adapter, to the daemon's loop and to its calls. */
 #include "daemon/wire.h"
 
 #include <errno.h>
@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #include "base/sys.h"
+#include "hca/reasons.h"
+#include "transport/served.h"
 
 /* Waking up costs more than a packet does, so the daemon keeps looking for this long after one. */
 #define LINGER (200 * USEC)
@@ -85,11 +87,16 @@ int wire_start(struct daemon *daemon)
 	daemon->wire = &wire;
 
 	int err = join_clients(&wire);
+	if (!err && daemon->rnic) {
+		daemon->rnic->hca = &wire.hca;
+		reasons_begin(&wire.hca);
+	}
 	if (!err)
-		err = network_init(&wire.network);
-	if (err || !daemon->udp)
+		err = daemon->rnic ? rnic_init(daemon->rnic) : network_init(&wire.network);
+	if (err || !subnet_is_ethernet(&daemon->subnet))
 		return err;
-	wire.socket = (struct source){ .fd = daemon->udp->fd, .ready = socket_ready };
+	wire.socket = (struct source){ .fd = daemon->rnic ? daemon->rnic->epoll : daemon->udp->fd,
+				       .ready = socket_ready };
 	return loop_add(daemon, &wire.socket);
 }
 
@@ -97,6 +104,25 @@ static void wake_nappers(struct doorbells *doorbells)
 {
 	if (doorbells->nappers && atomic_exchange(&doorbells->nappers, 0))
 		syscall(SYS_futex, &doorbells->nappers, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+/* Returns when the next is due. */
+static uint64_t take_turn(struct wire *wire, bool readable)
+{
+	struct registry *registry = wire->daemon->registry;
+
+	store_relaxed(&registry->doorbells.asleep, false);
+	if (wire->departures != registry->departures) {
+		wire->departures = registry->departures;
+		peers_sweep(&wire->hca);
+	}
+	return wire->daemon->rnic ? rnic_run(wire->daemon->rnic, readable) :
+				    network_run(&wire->network, readable);
+}
+
+static uint64_t carried_by(const struct wire *wire)
+{
+	return wire->daemon->rnic ? wire->daemon->rnic->carried : wire->network.carried;
 }
 
 uint64_t wire_run(struct daemon *daemon)
@@ -108,21 +134,30 @@ uint64_t wire_run(struct daemon *daemon)
 	if (load_relaxed(&doorbells->cpu) != cpu)
 		store_relaxed(&doorbells->cpu, cpu);
 
-	uint64_t carried = wire->network.carried,
-		 deadline = network_run(&wire->network, wire->readable);
+	uint64_t carried = carried_by(wire), deadline = take_turn(wire, wire->readable);
+	uint64_t now = daemon->rnic ? daemon->rnic->timers.now : wire->network.timers.now;
 
 	wire->readable = false;
 	wake_nappers(doorbells);
-	if (wire->network.carried != carried)
+	if (carried_by(wire) != carried)
 		stay_awake(wire);
-	else if (deadline && wire->network.timers.now < wire->awake_until)
+	else if (deadline && now < wire->awake_until)
 		sched_yield();
-	return wire->network.timers.now < wire->awake_until ? 0 : deadline;
+	return now < wire->awake_until ? 0 : deadline;
+}
+
+/* Says that the daemon is going to sleep, and then looks once more. */
+static bool is_idle(struct daemon *daemon)
+{
+	daemon->registry->doorbells.asleep = true;
+	return served_doorbells_are_silent(daemon->registry) &&
+	       (daemon->rnic ? rnic_is_idle(daemon->rnic) :
+			       network_is_idle(&daemon->wire->network));
 }
 
 bool wire_doze(struct daemon *daemon)
 {
-	if (daemon->wire && !network_doze(&daemon->wire->network))
+	if (daemon->wire && !is_idle(daemon))
 		return false;
 	wake_nappers(&daemon->registry->doorbells);
 	return true;
@@ -132,14 +167,15 @@ int64_t call_catch_up(struct call *call)
 {
 	struct wire *wire = call->daemon->wire;
 
-	for (unsigned turns = 0;
-	     wire && turns < CATCH_UP_TURNS && !network_run(&wire->network, false);)
+	for (unsigned turns = 0; wire && turns < CATCH_UP_TURNS && !take_turn(wire, false);)
 		turns++;
 	return 0;
 }
 
 void wire_forget(struct daemon *daemon, uint32_t qpn)
 {
-	if (daemon->wire)
+	if (daemon->rnic)
+		rnic_forget(daemon->rnic, qpn);
+	else if (daemon->wire)
 		network_forget(&daemon->wire->network, qpn);
 }

@@ -52,7 +52,7 @@ bool wire_take_mad(struct mgmt *mgmt, struct mad *mad)
 	struct daemon *daemon = container_of(mgmt, struct daemon, mgmt);
 	const struct mad_address *to = mad_address(mad);
 
-	if (!daemon->wire || class_is_smp(mad_header(mad)->mgmt_class)) {
+	if (!daemon->wire || daemon->rnic || class_is_smp(mad_header(mad)->mgmt_class)) {
 		if (!list_empty(&daemon->captures))
 			capture_mad(daemon, mad);
 		return false;
@@ -60,8 +60,9 @@ bool wire_take_mad(struct mgmt *mgmt, struct mad *mad)
 
 	/* On Ethernet, a MAD with no GID can only be for the port's own agents. */
 	struct network *network = &daemon->wire->network;
-	if (network->udp && (!to->global || !gid_is_unicast(&to->grh.dgid) ||
-			     gid_is_ipv4(&to->grh.dgid) != gid_is_ipv4(&network->udp->gid)))
+	if (network->udp &&
+	    (!to->global || !gid_is_unicast(&to->grh.dgid) ||
+	     gid_is_ipv4(&to->grh.dgid) != gid_is_ipv4(&network->udp->interface->gid)))
 		return false;
 
 	struct frame *frame = frame_new(&network->pool);

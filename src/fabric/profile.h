@@ -128,10 +128,14 @@ static inline uint8_t profile_mtu(const struct profile *profile)
 	return log2_ceil(profile->limits[LIMIT_MTU] / 128);
 }
 
-/* Takes away what a UDP socket cannot give. */
-static inline void profile_fit_ethernet(struct profile *profile)
+/* Takes away what a UDP socket cannot give, or what iWARP does not have. */
+static inline void profile_fit_ethernet(struct profile *profile, bool is_iwarp)
 {
 	profile->lacks |= BIT64(CAPABILITY_MULTICAST);
+	if (is_iwarp)
+		profile->lacks |= BIT64(CAPABILITY_UC) | BIT64(CAPABILITY_UD) |
+				  BIT64(CAPABILITY_ATOMICS) | BIT64(CAPABILITY_XRC) |
+				  BIT64(CAPABILITY_ATOMIC_WRITE);
 }
 
 uint64_t profile_device_flags(const struct profile *profile);

@@ -87,7 +87,7 @@ uint32_t host_port(const struct subnet *subnet, uint32_t host, unsigned n)
 
 void host_address(const struct subnet *subnet, uint32_t host, char text[HOST_ADDRESS_SIZE])
 {
-	if (!subnet_is_roce(subnet)) {
+	if (!subnet_is_ethernet(subnet)) {
 		snprintf(text, HOST_ADDRESS_SIZE, HOST_ADDRESS_FORMAT, HOST_ADDRESS(host));
 		return;
 	}
@@ -100,7 +100,7 @@ void host_address(const struct subnet *subnet, uint32_t host, char text[HOST_ADD
 uint32_t port_capabilities(const struct subnet *subnet, const struct port *port)
 {
 	if (port->is_ethernet)
-		return IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;
+		return IBV_PORT_CM_SUP | (port->is_iwarp ? 0 : IBV_PORT_IP_BASED_GIDS);
 
 	uint32_t mask = IBV_PORT_TRAP_SUP | IBV_PORT_SL_MAP_SUP | IBV_PORT_SYS_IMAGE_GUID_SUP |
 			IBV_PORT_EXTENDED_SPEEDS_SUP | IBV_PORT_CAP_MASK2_SUP |

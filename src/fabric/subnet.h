@@ -11,6 +11,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "fabric/mpa.h"
 #include "fabric/profile.h"
 
 #define NO_PORT UINT32_MAX
@@ -93,6 +94,8 @@ struct port {
 	uint8_t lmc, sm_sl, subnet_timeout;
 	bool is_sm;
 	bool is_ethernet; /* its one GID is then an IP address, and it has no cable */
+	bool is_iwarp; /* rather than RoCE */
+	struct mpa_settings mpa;
 	uint16_t lid, sm_lid;
 	uint64_t gid_prefix;
 	uint64_t guids[GIDS_PER_PORT];
@@ -173,8 +176,18 @@ uint32_t host_port(const struct subnet *subnet, uint32_t host, unsigned n);
 /* The IP address by which a host is known, in digits. */
 void host_address(const struct subnet *subnet, uint32_t host, char text[HOST_ADDRESS_SIZE]);
 
-/* A RoCE fabric has one host, with one port. */
-static inline bool subnet_is_roce(const struct subnet *subnet)
+static inline bool port_is_roce(const struct port *port)
+{
+	return port->is_ethernet && !port->is_iwarp;
+}
+
+static inline bool subnet_is_iwarp(const struct subnet *subnet)
+{
+	return subnet->count.ports && subnet->ports[0].is_iwarp;
+}
+
+/* A RoCE or iWARP fabric has one host, with one port. */
+static inline bool subnet_is_ethernet(const struct subnet *subnet)
 {
 	return subnet->count.ports && subnet->ports[0].is_ethernet;
 }

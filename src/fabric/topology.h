@@ -57,7 +57,7 @@ int topology_load(struct topology *topology, const char *spec);
 int topology_open(const char *path);
 int topology_read(struct topology *topology, const char *spec, int fd);
 
-/* One host with no cable, for RoCE. */
+/* One host with no cable, for RoCE and iWARP. */
 int topology_alone(struct topology *topology);
 
 /* Takes any bytes as ibnetdiscover's or ibsim's format. Fills *@error in if it returns -errno. */

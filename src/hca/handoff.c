@@ -66,6 +66,16 @@ bool handoff_make_way(struct hca *hca)
 	return true;
 }
 
+bool handoff_cause(struct qp *qp)
+{
+	struct send_block *block = qp->sq.shared;
+
+	if (block && load_relaxed(&block->has_cause) && atomic_exchange(&block->has_cause, false))
+		log_warn(HCA_FORMAT "QP %#x: %.*s", HCA_NAME(qp->hca), qp->qpn,
+			 (int)sizeof(block->cause), block->cause);
+	return block && block->cause[0];
+}
+
 void handoff_stage(const struct sq *sq, struct wqe *wqe, const struct iovec *data)
 {
 	char *stage = wqe_stage(wqe, wqe->num_sge);
@@ -140,6 +150,8 @@ bool handoff_recall(struct qp *qp)
 
 	if (!sq->shared)
 		return true;
+	if (hca_is_iwarp(qp->hca))
+		ring(qp); /* so that the connection ends too */
 	if ((int32_t)(sq->handed - sq->next) > 0) {
 		if (!cq_is_quiet(qp->send_cq) || !pins_are_clear(qp->hca->self, 0, qp->ref))
 			return false;
@@ -168,6 +180,7 @@ void handoff_reset(struct qp *qp)
 	cq_settle(qp->send_cq);
 	qp->sq.handed = qp->sq.reported = 0;
 	block->handed = block->first = block->done = block->psn = 0;
+	block->cause[0] = '\0';
 }
 
 /* The owner tries only what the daemon cannot take; this request has since become fit for it. */

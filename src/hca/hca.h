@@ -92,6 +92,11 @@ static inline bool hca_hands_off(const struct hca *hca)
 	return hca->link.registry->wire_client;
 }
 
+static inline bool hca_is_iwarp(const struct hca *hca)
+{
+	return subnet_is_iwarp(&hca->subnet);
+}
+
 static inline uint64_t hca_limit(const struct hca *hca, enum limit limit)
 {
 	return profile_limit(hca->subnet.profile, limit);

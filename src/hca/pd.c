@@ -50,6 +50,8 @@ int address_check(const struct hca *hca, const struct ibv_ah_attr *attr)
 	uint32_t port = hca_port(hca, attr->port_num);
 	unsigned gid = attr->grh.sgid_index;
 
+	if (hca_is_iwarp(hca))
+		return hca_refuse(hca, EOPNOTSUPP, "iWARP has no address handles");
 	if (port == NO_PORT)
 		return hca_refuse(hca, EINVAL, "the address names port %u, which does not exist",
 				  attr->port_num);

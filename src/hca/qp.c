@@ -40,9 +40,11 @@ static void qp_check(struct watch *watch)
 	struct qp *qp = container_of(watch, struct qp, watch);
 	uint32_t gate = qp->block->gate, fresh = gate & GATE_EVENTS & ~qp->events_reported;
 
+	bool is_explained = handoff_cause(qp);
+
 	qp->events_reported |= fresh;
 	for (size_t i = 0; fresh && i < ARRAY_SIZE(events); i++) {
-		if ((fresh & events[i].bit) && events[i].cause)
+		if ((fresh & events[i].bit) && events[i].cause && !is_explained)
 			log_warn(HCA_FORMAT "QP %#x is in ERR, and flushes its requests: %s",
 				 HCA_NAME(qp->hca), qp->qpn, events[i].cause);
 		if (fresh & events[i].bit)
@@ -147,6 +149,8 @@ static void life_begin(struct qp *qp, const struct qp_life *life)
 						 .max_recv_sge = qp->own_rq.shape.max_sge,
 						 .max_inline_data = qp->sq.max_inline,
 					 } };
+	if (hca_is_iwarp(qp->hca))
+		qp_preset_for_iwarp(qp);
 	qp_set_terms(qp, IBV_QPS_RESET, IBV_QPS_RESET);
 	registry_qp(qp->hca->link.registry, qp->qpn)->block = qp->ref;
 	service_watch(qp->hca, &qp->watch, qp->ref);

@@ -97,5 +97,7 @@ bool qp_fail(struct qp *qp, enum ibv_qp_state state);
 /* Puts qp->attr in force with state @to. Fails if a peer has changed the state from @from. */
 bool qp_set_terms(struct qp *qp, enum ibv_qp_state from, enum ibv_qp_state to);
 int qp_reset(struct qp *qp);
+/* Sets what a program gives a queue pair on InfiniBand, and does not on iWARP. */
+void qp_preset_for_iwarp(struct qp *qp);
 
 #endif

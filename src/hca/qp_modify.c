@@ -251,12 +251,55 @@ static int move(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 	return 0;
 }
 
+void qp_preset_for_iwarp(struct qp *qp)
+{
+	qp->attr.port_num = 1;
+	qp->attr.path_mtu = profile_mtu(qp->hca->subnet.profile);
+	qp->attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+	qp->attr.max_rd_atomic = hca_limit(qp->hca, LIMIT_INIT_RD_ATOM);
+	qp->attr.max_dest_rd_atomic = hca_limit(qp->hca, LIMIT_RD_ATOM);
+}
+
+/*
+ * On iWARP it is the connection that takes a queue pair to RTS, and every attribute but the rights
+ * is ignored, as by Linux's drivers. SQD is how librdmacm closes a connection.
+ */
+static int move_on_iwarp(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
+{
+	enum ibv_qp_state from, to;
+	int err = check_values(qp, attr, mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_PORT));
+
+	if (err)
+		return err;
+	do {
+		from = qp_state(qp);
+		to = mask & IBV_QP_STATE ? attr->qp_state : from;
+		if (to == IBV_QPS_RESET && (mask & IBV_QP_STATE))
+			return qp_reset(qp);
+		if (to == IBV_QPS_RTS && from != IBV_QPS_RTS)
+			return qp_refuse(qp, EINVAL,
+					 "on iWARP only rdma_connect() and rdma_accept() lead to "
+					 "RTS; use rdma_cm, as perftest's -R does");
+		if (to == IBV_QPS_SQD)
+			to = IBV_QPS_ERR;
+		if (to != IBV_QPS_ERR && (to > IBV_QPS_RTS || from == IBV_QPS_ERR))
+			return qp_refuse(qp, EINVAL, "there is no way from %s to %s",
+					 qp_state_name(from), qp_state_name(to));
+		if (from == IBV_QPS_RTS && to < from)
+			to = from;
+		store_values(qp, attr, mask & IBV_QP_ACCESS_FLAGS);
+	} while (!qp_set_terms(qp, from, to));
+	after_move(qp, from, to, 0);
+	return 0;
+}
+
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 {
 	handoff_finish(qp);
 	pthread_mutex_lock(&qp->hca->lock);
 	spin_lock(&qp->sq.lock);
-	int err = move(qp, attr, mask & ~unused_attributes(qp));
+	int err = hca_is_iwarp(qp->hca) ? move_on_iwarp(qp, attr, mask) :
+					  move(qp, attr, mask & ~unused_attributes(qp));
 	spin_unlock(&qp->sq.lock);
 	pthread_mutex_unlock(&qp->hca->lock);
 	return err;

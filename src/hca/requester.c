@@ -128,6 +128,12 @@ static enum ibv_wc_status find_data(struct qp *qp, struct wqe *wqe, struct iovec
 					      sge->length, rights)))
 			return local_error(qp, IBV_WC_LOC_PROT_ERR,
 					   "an element's on-demand pages are not mapped");
+		if (rights && hca_is_iwarp(qp->hca) &&
+		    !(key_entry(&qp->hca->keys, sge->lkey)->region.access &
+		      IBV_ACCESS_REMOTE_WRITE))
+			return local_error(qp, IBV_WC_LOC_PROT_ERR,
+					   "on iWARP the region that a read fills needs "
+					   "IBV_ACCESS_REMOTE_WRITE");
 		data++;
 	}
 	return IBV_WC_SUCCESS;

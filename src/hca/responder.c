@@ -91,6 +91,16 @@ static struct access remote_access(const struct arrival *arrival)
 	return access;
 }
 
+COLD enum refusal responder_refusal(struct target *target, const struct request *request)
+{
+	struct access access =
+		remote_access(&(struct arrival){ .target = target, .request = request });
+	struct grant grant;
+
+	access.length += request->rest;
+	return reach_check(target->peer, &access, &grant) ? grant.refusal : REFUSED_KEY;
+}
+
 static APART enum outcome admit_one_sided(const struct arrival *arrival)
 {
 	const struct qp_terms *terms = &arrival->connection->terms;

@@ -59,6 +59,9 @@ enum outcome responder_run_xrc(const struct arrival *arrival);
  */
 enum outcome responder_collect(const struct request *request, struct progress *progress);
 
+/* Why a one-sided @request has had OUTCOME_ACCESS_ERROR. */
+enum refusal responder_refusal(struct target *target, const struct request *request);
+
 /* Lets others use a receive that queue pair @qpn of this process had begun to fill. */
 void responder_let_go(const struct target *target, uint32_t qpn);
 

@@ -45,7 +45,8 @@ static uint32_t opcodes_for(const struct hca *hca, enum ibv_qp_type type)
 
 	for (unsigned i = 0; i < ARRAY_SIZE(operations); i++)
 		if ((operations[i].types & BIT(type)) &&
-		    profile_has(hca->subnet.profile, operations[i].needs))
+		    profile_has(hca->subnet.profile, operations[i].needs) &&
+		    !(hca_is_iwarp(hca) && (operations[i].traits & HAS_IMMEDIATE)))
 			opcodes |= BIT(i);
 	return opcodes;
 }
@@ -100,6 +101,9 @@ void sq_fini(struct sq *sq)
 
 static COLD int refuse_opcode(const struct qp *qp, unsigned opcode)
 {
+	if (opcode < ARRAY_SIZE(operations) && (operations[opcode].traits & HAS_IMMEDIATE) &&
+	    hca_is_iwarp(qp->hca))
+		return qp_refuse(qp, EINVAL, "iWARP has no immediate data");
 	if (opcode < ARRAY_SIZE(operations) && (operations[opcode].types & BIT(qp->type)))
 		return hca_require(qp->hca, operations[opcode].needs);
 	return qp_refuse(qp, EINVAL, "%s has no opcode %u", qp_type_name(qp->type), opcode);
@@ -121,6 +125,9 @@ static int check_request(const struct qp *qp, const struct ibv_send_wr *wr,
 	if (unlikely((unsigned)wr->num_sge > sq->max_sge))
 		return qp_refuse(qp, EINVAL, "a request has %d elements, but the queue allows %u",
 				 wr->num_sge, sq->max_sge);
+	if (unlikely(wr->num_sge > 1) && wr->opcode == IBV_WR_RDMA_READ && hca_is_iwarp(qp->hca))
+		return qp_refuse(qp, EINVAL, "a read has %d elements, but iWARP allows one",
+				 wr->num_sge);
 	if (unlikely(qp->type == IBV_QPT_UD && !route))
 		return qp_refuse(qp, EINVAL, "a datagram has no address handle");
 	if (unlikely(sq->tail - load_acquire(&sq->retired) >= sq->depth))

@@ -71,7 +71,7 @@ static void begin(void)
 {
 	plane = plane_new("star:2", true);
 	plane_run(plane, 0);
-	if (ucma_new(&plane->mgmt, &ucma))
+	if (ucma_new(&plane->mgmt, NULL, &ucma))
 		abort();
 	for (unsigned host = 0; host < 2; host++) {
 		files[host] =

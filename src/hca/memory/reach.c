@@ -47,25 +47,33 @@ bool reach_probe(const struct peer *peer)
 	       seen == peer->head->cookie;
 }
 
+static const char *deny(struct grant *grant, enum refusal refusal, const char *why)
+{
+	grant->refusal = refusal;
+	return why;
+}
+
 static const char *check_window(const struct peer *peer, const struct access *access,
 				struct grant *grant)
 {
 	const struct window_entry *entry = access->qpn ? window_find(peer, access->key) : NULL;
 	if (!entry)
-		return "the key is not that of any region";
+		return deny(grant, REFUSED_KEY, "the key is not that of any region");
 
 	union window_word seen = window_read(entry);
-	*grant = (struct grant){ entry->region, entry, seen.word };
+	*grant = (struct grant){ .region = entry->region, .window = entry, .version = seen.word };
 	if (seen.state != WINDOW_BOUND || seen.key != access->key)
-		return "the key is not that of any bound window";
+		return deny(grant, REFUSED_KEY, "the key is not that of any bound window");
 	if (grant->region.pd != access->pd)
-		return "the key belongs to another protection domain";
+		return deny(grant, REFUSED_OWNER, "the key belongs to another protection domain");
 	if (entry->qpn && entry->qpn != access->qpn)
-		return "the window was bound through another queue pair";
+		return deny(grant, REFUSED_OWNER,
+			    "the window was bound through another queue pair");
 	if (access->rights & ~grant->region.access)
-		return "the window was not bound for this kind of access";
+		return deny(grant, REFUSED_RIGHTS,
+			    "the window was not bound for this kind of access");
 	if (!region_covers(&grant->region, access->iova, access->length))
-		return "the range is not inside the window";
+		return deny(grant, REFUSED_BOUNDS, "the range is not inside the window");
 	return NULL;
 }
 
@@ -81,11 +89,12 @@ const char *reach_check(const struct peer *peer, const struct access *access, st
 	grant->version = load_acquire(&entry->version);
 	*region = entry->region;
 	if (unlikely(region->pd != access->pd))
-		return "the key belongs to another protection domain";
+		return deny(grant, REFUSED_OWNER, "the key belongs to another protection domain");
 	if (unlikely(access->rights & ~region->access))
-		return "the region was not registered for this kind of access";
+		return deny(grant, REFUSED_RIGHTS,
+			    "the region was not registered for this kind of access");
 	if (unlikely(!region_covers(region, access->iova, access->length)))
-		return "the range is not inside the region";
+		return deny(grant, REFUSED_BOUNDS, "the range is not inside the region");
 	return NULL;
 }
 

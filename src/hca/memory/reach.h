@@ -14,8 +14,17 @@ enum reach_error {
 	REACH_LOCAL_FAULT = -6, /* the requester's own buffer has been unmapped or protected */
 };
 
+/* What is wrong with a key. */
+enum refusal {
+	REFUSED_KEY,
+	REFUSED_OWNER, /* it is another domain's, or another queue pair's */
+	REFUSED_RIGHTS,
+	REFUSED_BOUNDS,
+};
+
 /* What a key allows. */
 struct grant {
+	enum refusal refusal; /* if it does not */
 	struct region region;
 	const struct window_entry *window; /* NULL for a region's key */
 	uint64_t version; /* the window's word, or the region's version; the grant ends with it */

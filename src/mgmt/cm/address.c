@@ -5,7 +5,7 @@
 
 #include "ipc/environment.h"
 
-#define IPV4_AT 12 /* in sixteen bytes */
+#include "wire/ip.h"
 
 size_t address_size(sa_family_t family)
 {

@@ -73,6 +73,10 @@ struct cm {
 
 /* A connection manager for an InfiniBand subnet. */
 int cm_new_infiniband(struct mgmt *mgmt, const struct cm_user *user, struct cm **out);
+/* One for an iWARP adapter, of which it becomes the user. */
+struct rnic;
+int cm_new_iwarp(const struct subnet *subnet, struct rnic *rnic, const struct cm_user *user,
+		 struct cm **out);
 /* It has no ids left. Accepts NULL. */
 void cm_free(struct cm *cm);
 

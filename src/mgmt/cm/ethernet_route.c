@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* From addresses to a path on RoCE, where a GID is an IP address and the machine does the routing.
- */
+/* From addresses to a path on Ethernet, where the machine does the routing. */
 #include <errno.h>
 #include <string.h>
 
-#include "mgmt/cm/infiniband.h"
+#include "mgmt/cm/path.h"
+#include "mgmt/cm/transport.h"
 #include "wire/envelope.h"
 
 #define THE_PORT 0

@@ -121,7 +121,8 @@ static bool adopt_localhost(struct cm_id *id)
 {
 	if (id->source.family != AF_INET ||
 	    ntohl(id->source.in.sin_addr.s_addr) != INADDR_LOOPBACK ||
-	    id->cm->subnet->hosts[id->host].adapter_count != 1 || subnet_is_roce(id->cm->subnet))
+	    id->cm->subnet->hosts[id->host].adapter_count != 1 ||
+	    subnet_is_ethernet(id->cm->subnet))
 		return false;
 	if (!address_port(&id->source)) {
 		struct in6_addr own = host_ipv4(id->cm->subnet, id->host, &id->source);
@@ -129,6 +130,16 @@ static bool adopt_localhost(struct cm_id *id)
 		address_set_bytes(&id->source, &own);
 	}
 	return true;
+}
+
+static int take_port(struct cm_id *id)
+{
+	const struct cm_transport *transport = id->cm->transport;
+	int err = transport->bind ? transport->bind(id) : 0;
+
+	if (!err && (err = binding_add(id)) && transport->bind)
+		transport->release(id);
+	return err;
 }
 
 int cm_bind(struct cm_id *id, const union cm_address *address)
@@ -144,7 +155,7 @@ int cm_bind(struct cm_id *id, const union cm_address *address)
 	int err =
 		adopt_localhost(id) || !address_is_any(address) ? id->cm->transport->attach(id) : 0;
 	if (!err)
-		err = binding_add(id);
+		err = take_port(id);
 	if (err) {
 		memset(&id->source, 0, sizeof(id->source));
 		id->port = NO_PORT;
@@ -175,6 +186,8 @@ int cm_listen(struct cm_id *id)
 
 	if (!err && id->reuses_address)
 		err = binding_check_alone(id);
+	if (!err && id->cm->transport->listen)
+		err = id->cm->transport->listen(id);
 	if (err)
 		return err;
 	id->reuses_address = false;

@@ -224,7 +224,7 @@ static int ib_join(struct cm_join *join, const union cm_address *group, bool sen
 				  .qkey = default_qkey(id),
 				  .like_ipoib = id->space == SPACE_IPOIB };
 
-	if (subnet_is_roce(id->cm->subnet))
+	if (subnet_is_ethernet(id->cm->subnet))
 		return -EOPNOTSUPP;
 	ib_group_gid(id, group, wanted.mgid);
 	membership->changed = membership_changed;
@@ -282,7 +282,7 @@ int cm_new_infiniband(struct mgmt *mgmt, const struct cm_user *user, struct cm *
 				      .user = user,
 				      .transport = &infiniband->transport };
 	infiniband->transport = transport;
-	if (subnet_is_roce(mgmt->subnet)) {
+	if (subnet_is_ethernet(mgmt->subnet)) {
 		infiniband->transport.attach = ethernet_attach;
 		infiniband->transport.resolve_address = ethernet_resolve_address;
 		infiniband->transport.resolve_route = ethernet_resolve_route;

@@ -31,11 +31,6 @@ static inline struct ib_id *ib_id_of(struct cm_id *id)
 	return container_of(id, struct ib_id, id);
 }
 
-/* ethernet_route.c: RoCE has the same MADs, and no subnet administrator. */
-int ethernet_attach(struct cm_id *id);
-int ethernet_resolve_address(struct cm_id *id, bool keeps_adapter);
-int ethernet_resolve_route(struct cm_id *id, uint64_t timeout);
-
 /* infiniband_route.c */
 int ib_attach(struct cm_id *id);
 int ib_resolve_address(struct cm_id *id, bool keeps_adapter);

@@ -13,6 +13,10 @@ struct cm_transport {
 
 	/* Gives the id the device that has its source address, which is not the wildcard. */
 	int (*attach)(struct cm_id *id);
+	/* Where ports are the machine's; or NULL. The first may choose one, and .release undoes it.
+	 */
+	int (*bind)(struct cm_id *id);
+	int (*listen)(struct cm_id *id);
 	/*
 	 * Gives it a device that reaches its destination, and a source address if it has none. With
 	 * @keeps_adapter, the program already uses the one that it has.
@@ -38,6 +42,11 @@ int cm_init(struct cm *cm);
 void cm_raise(struct cm_id *id, const struct cm_event *event);
 /* An id for a request to @listener, or NULL. */
 struct cm_id *cm_id_for_request(const struct cm_id *listener);
+
+/* ethernet_route.c: a GID is an IP address, and there is no subnet administrator. */
+int ethernet_attach(struct cm_id *id);
+int ethernet_resolve_address(struct cm_id *id, bool keeps_adapter);
+int ethernet_resolve_route(struct cm_id *id, uint64_t timeout);
 
 /* bindings.c. Gives the id the port of its source address, or a free one. */
 int binding_add(struct cm_id *id);

@@ -76,10 +76,11 @@ static void set_up(void)
 	pthread_atfork(lock_devices, unlock_devices, forget_attachments);
 }
 
-static struct vdevice *device_for(const char *fabric, const struct node *node)
+static struct vdevice *device_for(const char *fabric, const struct node *node, bool is_iwarp)
 {
 	list_for_each(struct vdevice, known, &devices, link)
 		if (known->guid == node->guid &&
+		    (known->ibv.node_type == IBV_NODE_RNIC) == is_iwarp &&
 		    !strncmp(known->ibv.name, node->name, sizeof(node->name)) &&
 		    !strcmp(known->fabric, fabric))
 			return known;
@@ -90,8 +91,8 @@ static struct vdevice *device_for(const char *fabric, const struct node *node)
 		return NULL;
 	}
 	device->guid = node->guid;
-	device->ibv.node_type = IBV_NODE_CA;
-	device->ibv.transport_type = IBV_TRANSPORT_IB;
+	device->ibv.node_type = is_iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
+	device->ibv.transport_type = is_iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
 	snprintf(device->ibv.name, sizeof(device->ibv.name), "%.*s", ADAPTER_NAME_SIZE, node->name);
 	snprintf(device->ibv.dev_name, sizeof(device->ibv.dev_name), "uverbs%u", node->unit);
 	snprintf(device->ibv.dev_path, sizeof(device->ibv.dev_path),
@@ -118,9 +119,10 @@ static int list_adapters(const char *fabric, void *block, struct ibv_device **li
 	lock_devices();
 	for (const struct node *node = subnet.nodes; node < subnet.nodes + subnet.count.nodes;
 	     node++) {
-		struct vdevice *device = node->type == IBV_NODE_CA && (int)node->host == host ?
-						 device_for(fabric, node) :
-						 NULL;
+		struct vdevice *device =
+			node->type == IBV_NODE_CA && (int)node->host == host ?
+				device_for(fabric, node, subnet_is_iwarp(&subnet)) :
+				NULL;
 
 		if (device && count < ADAPTERS_PER_HOST)
 			list[count++] = &device->ibv;

@@ -11,6 +11,15 @@
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index,
 		       int *type);
 
+static uint64_t device_flags(const struct hca *hca)
+{
+	uint64_t only_infiniband = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+				   IBV_DEVICE_CHANGE_PHY_PORT | IBV_DEVICE_RC_RNR_NAK_GEN;
+
+	return profile_device_flags(hca->subnet.profile) &
+	       ~(hca_is_iwarp(hca) ? only_infiniband : 0);
+}
+
 static void describe_device(const struct hca *hca, struct ibv_device_attr *attr)
 {
 	const struct node *node = &hca->subnet.nodes[hca->node];
@@ -27,9 +36,9 @@ static void describe_device(const struct hca *hca, struct ibv_device_attr *attr)
 		.vendor_part_id = profile->part_id,
 		.max_qp = hca_limit(hca, LIMIT_QP),
 		.max_qp_wr = hca_limit(hca, LIMIT_QP_WR),
-		.device_cap_flags = (uint32_t)profile_device_flags(profile),
+		.device_cap_flags = (uint32_t)device_flags(hca),
 		.max_sge = hca_limit(hca, LIMIT_SGE),
-		.max_sge_rd = hca_limit(hca, LIMIT_SGE),
+		.max_sge_rd = hca_is_iwarp(hca) ? 1 : hca_limit(hca, LIMIT_SGE),
 		.max_cq = hca_limit(hca, LIMIT_CQ),
 		.max_cqe = hca_limit(hca, LIMIT_CQE),
 		.max_mr = hca_limit(hca, LIMIT_MR),
@@ -43,7 +52,7 @@ static void describe_device(const struct hca *hca, struct ibv_device_attr *attr)
 		.max_mcast_grp = hca_limit(hca, LIMIT_MCAST_GROUPS),
 		.max_mcast_qp_attach = hca_limit(hca, LIMIT_MCAST_QPS),
 		.max_total_mcast_qp_attach = MIN(members, MCAST_MEMBERS_MAX),
-		.max_ah = hca_limit(hca, LIMIT_AH),
+		.max_ah = hca_is_iwarp(hca) ? 0 : hca_limit(hca, LIMIT_AH),
 		.max_srq = hca_limit(hca, LIMIT_SRQ),
 		.max_srq_wr = hca_limit(hca, LIMIT_SRQ_WR),
 		.max_srq_sge = hca_limit(hca, LIMIT_SRQ_SGE),
@@ -107,7 +116,7 @@ int verbs_query_device_ex(struct ibv_context *context,
 				   "ibv_query_device_ex() takes no input, and at least %zu bytes",
 				   sizeof(all.orig_attr)));
 	describe_device(to_context(context)->hca, &all.orig_attr);
-	all.device_cap_flags_ex = profile_device_flags(to_context(context)->hca->subnet.profile);
+	all.device_cap_flags_ex = device_flags(to_context(context)->hca);
 	describe_extensions(to_context(context)->hca->subnet.profile, &all);
 	all.phys_port_cnt_ex = all.orig_attr.phys_port_cnt;
 	copy_out(attr, size, &all, sizeof(all));
@@ -167,7 +176,7 @@ int verbs_query_port(struct ibv_context *context, uint8_t number, struct ibv_por
 		.phys_state = fatal ? PHYS_DISABLED : port->phys_state,
 		.link_layer =
 			port->is_ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
-		.flags = port->is_ethernet ? IBV_QPF_GRH_REQUIRED : 0,
+		.flags = port_is_roce(port) ? IBV_QPF_GRH_REQUIRED : 0,
 	};
 	copy_out(attr, size, &all,
 		 offsetof(struct ibv_port_attr, port_cap_flags2) + sizeof(all.port_cap_flags2));
@@ -196,7 +205,7 @@ EXPORT int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int inde
 EXPORT int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index,
 			      int *type)
 {
-	*type = subnet_is_roce(&to_context(context)->hca->subnet);
+	*type = port_is_roce(to_context(context)->hca->subnet.ports);
 	return to_minus_one(find_entry(context, port_num, "GID", index, GIDS_PER_PORT) ? 0 :
 											 -EINVAL);
 }
@@ -218,7 +227,7 @@ EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uin
 
 	struct ibv_gid_entry found = {
 		port_gid(port, gid_index), gid_index, port_num,
-		port->is_ethernet ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
+		port_is_roce(port) ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
 		to_context(context)->hca->subnet.nodes[port->node].interface
 	};
 	copy_out(entry, entry_size, &found, sizeof(found));

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define OPEN_TRIES 8
 #define RETRY_MIN (50 * USEC)
 #define RETRY_MAX (50 * MSEC)
 /* Links within a fabric lose nothing: an unreliable sender waits for a receiver this far behind. */
@@ -13,18 +12,18 @@
 
 static const struct port *port_of(const struct endpoint *endpoint)
 {
-	return &endpoint->network->hca->subnet.ports[endpoint->target.terms.port];
+	return &endpoint->network->hca->subnet.ports[endpoint->qp.target.terms.port];
 }
 
 static void transmit(struct engine *engine, struct frame *frame, const struct request *datagram)
 {
 	struct endpoint *endpoint = endpoint_of(engine);
-	const struct qp_terms *terms = &endpoint->target.terms;
+	const struct qp_terms *terms = &endpoint->qp.target.terms;
 
 	frame->envelope = network_address(port_of(endpoint), datagram ? &datagram->datagram.route :
 									&terms->wire.address);
 	frame->from = terms->port;
-	frame->sender = endpoint->qpn;
+	frame->sender = endpoint->qp.qpn;
 	if (!(frame->packet.shape & IS_RESPONSE)) {
 		bool is_remote = envelope_is_roce(&frame->envelope) &&
 				 frame->envelope.dgid.global.interface_id !=
@@ -40,97 +39,73 @@ static bool excuses(struct engine *engine)
 	const struct endpoint *endpoint = endpoint_of(engine);
 	const struct endpoint *peer = endpoint_find(endpoint->network, endpoint->receiver);
 
-	return peer && peer->is_live && peer->engine.receiver.part.frames;
+	return peer && peer->qp.is_live && peer->engine.receiver.part.frames;
 }
 
 static void abandon(struct engine *engine, enum activity activity)
 {
 	struct endpoint *endpoint = endpoint_of(engine);
 
-	if (activity == EXECUTING) {
+	if (activity == EXECUTING)
 		receives_abandon(endpoint);
-		return;
-	}
-	relay_abandon(&endpoint->copies[activity].relayed);
-	endpoint->copies[activity].moved = 0;
+	else
+		served_abandon(&endpoint->qp, activity == GATHERING);
+}
+
+static bool is_sound(const struct engine *engine, const struct request *request)
+{
+	unsigned does = request->traits & (DOES_SEND | DOES_WRITE | FETCHES);
+
+	if (!does || (does & (does - 1)) || request->length > MESSAGE_MAX ||
+	    (is_atomic(request) && request->length != sizeof(uint64_t)) ||
+	    (request->opcode == WR_ATOMIC_WRITE && does != DOES_WRITE))
+		return false;
+	if (engine->terms.service == PACKET_UD)
+		return does == DOES_SEND && request->length <= PAYLOAD_MAX;
+	return engine_is_reliable(engine) || !((does & FETCHES) || is_atomic(request));
+}
+
+static bool peek(struct engine *engine, uint32_t position, struct request *request)
+{
+	return served_peek(&endpoint_of(engine)->qp, position, request) &&
+	       is_sound(engine, request);
+}
+
+static enum outcome move(struct engine *engine, enum activity activity, uint32_t position,
+			 uint32_t offset, const struct iovec *data, uint32_t length)
+{
+	return served_move(&endpoint_of(engine)->qp, activity == GATHERING, position, offset, data,
+			   length);
+}
+
+static bool complete(struct engine *engine, uint32_t position, enum outcome outcome,
+		     const char *why)
+{
+	struct served *qp = &endpoint_of(engine)->qp;
+
+	qp->psn = engine->sender.unacked & PSN_MASK;
+	return served_complete(qp, position, outcome, why);
+}
+
+static void reject(struct engine *engine)
+{
+	served_fail(&endpoint_of(engine)->qp, GATE_INVALID_REQUEST);
 }
 
 static const struct engine_ops operations = {
-	.peek = sends_peek,
-	.move = sends_move,
-	.complete = sends_complete,
+	.peek = peek,
+	.move = move,
+	.complete = complete,
 	.excuses = excuses,
 	.execute = receives_execute,
-	.reject = receives_reject,
+	.reject = reject,
 	.abandon = abandon,
 	.transmit = transmit,
 };
 
-static bool terms_are_sound(const struct hca *hca, const struct qp_terms *terms)
-{
-	return terms->port < hca->subnet.count.ports && terms->wire.order <= log2_ceil(WR_MAX) &&
-	       terms->wire.wqe_size >= sizeof(struct wqe) &&
-	       terms->wire.wqe_size % _Alignof(struct wqe) == 0 &&
-	       (terms->type == IBV_QPT_UD ||
-		(terms->mtu >= IBV_MTU_256 && terms->mtu <= IBV_MTU_4096));
-}
-
-static int open_once(struct endpoint *endpoint)
-{
-	struct hca *hca = endpoint->network->hca;
-	uint32_t client = registry_qp(hca->link.registry, endpoint->qpn)->client;
-	struct target target;
-	int err = target_open(&target, hca, registry_client(hca->link.registry, client)->node,
-			      endpoint->qpn);
-
-	if (err)
-		return err;
-
-	const struct wire_terms *wire = &target.terms.wire;
-	struct send_block *sends = NULL;
-	struct cq_view send_cq;
-	if (target_admits(&target) && terms_are_sound(hca, &target.terms) &&
-	    cq_view_open(&send_cq, target.peer, wire->send_cq))
-		sends = peer_at(target.peer, wire->sends,
-				sizeof(*sends) + ((size_t)wire->wqe_size << wire->order));
-	fence_acquire();
-	if (!sends || !target_is_current(&target)) {
-		err = target_is_current(&target) ? -ENOTCONN : -EAGAIN;
-		target_close(&target);
-		return err;
-	}
-	/* Another life's receive is none of the engine's business. */
-	if (endpoint->is_live && wire->life != endpoint->life) {
-		target_close(&target);
-		return -ESTALE;
-	}
-	target_close(&endpoint->target);
-	endpoint->target = target;
-	endpoint->sends = sends;
-	endpoint->send_cq = send_cq;
-	return 0;
-}
-
-/* Leaves the old target in place unless the queue pair admits requests, in the engine's life. */
-static int reopen(struct endpoint *endpoint)
-{
-	int err = -EAGAIN;
-
-	if (likely(endpoint->target.peer && target_is_current(&endpoint->target)))
-		return 0;
-	for (unsigned tries = 0; err == -EAGAIN && tries < OPEN_TRIES; tries++)
-		err = open_once(endpoint);
-	return err;
-}
-
-bool endpoint_is_current(struct endpoint *endpoint)
-{
-	return !reopen(endpoint);
-}
-
 static struct engine_terms terms_of(const struct endpoint *endpoint)
 {
-	const struct qp_terms *terms = &endpoint->target.terms;
+	const struct qp_terms *terms = &endpoint->qp.target.terms;
 
 	return (struct engine_terms){
 		.service = terms->type == IBV_QPT_RC ? PACKET_RC :
@@ -143,7 +118,7 @@ static struct engine_terms terms_of(const struct endpoint *endpoint)
 		.fetches_max = terms->wire.max_rd_atomic,
 		.pkey = port_of(endpoint)->pkeys[terms->pkey_index % PKEYS_PER_PORT],
 		.mtu = terms->type == IBV_QPT_UD ? PAYLOAD_MAX : mtu_bytes(terms->mtu),
-		.qpn = endpoint->qpn,
+		.qpn = endpoint->qp.qpn,
 		.dest_qpn = terms->dest_qpn,
 	};
 }
@@ -157,38 +132,38 @@ static void charge(struct endpoint *endpoint, uint32_t packets)
 
 static void end_life(struct endpoint *endpoint)
 {
-	if (!endpoint->is_live)
+	if (!endpoint->qp.is_live)
 		return;
 	/* Its owner may have carried out a relayed write, seen it, and gone. That is acknowledged.
 	 */
 	if (endpoint->engine.receiver.part.frames)
 		engine_digest(&endpoint->engine, endpoint->network->timers.now);
 	engine_fini(&endpoint->engine);
-	target_close(&endpoint->target);
+	target_close(&endpoint->qp.target);
 	target_close(&endpoint->dock);
 	charge(endpoint, 0);
 	timer_stop(&endpoint->network->timers, &endpoint->timer);
 	list_remove(&endpoint->waiting_link);
-	endpoint->is_live = endpoint->has_sent = false;
-	endpoint->why = NULL;
+	endpoint->qp.is_live = endpoint->has_sent = false;
+	endpoint->qp.why = NULL;
 }
 
 /* Brings the engine into line with the queue pair. Returns 0 if it may run. */
 static int refresh(struct endpoint *endpoint)
 {
-	int err = reopen(endpoint);
+	int err = served_open(&endpoint->qp);
 
-	if (unlikely(err) && err != -EAGAIN && endpoint->is_live) {
+	if (unlikely(err) && err != -EAGAIN && endpoint->qp.is_live) {
 		end_life(endpoint);
-		err = reopen(endpoint);
+		err = served_open(&endpoint->qp);
 	}
 	if (unlikely(err))
 		return err;
 	endpoint->engine.terms = terms_of(endpoint);
-	if (unlikely(!endpoint->is_live)) {
-		engine_init(&endpoint->engine, endpoint->target.block->expected_psn);
-		endpoint->life = endpoint->target.terms.wire.life;
-		endpoint->is_live = true;
+	if (unlikely(!endpoint->qp.is_live)) {
+		engine_init(&endpoint->engine, endpoint->qp.target.block->expected_psn);
+		endpoint->qp.life = endpoint->qp.target.terms.wire.life;
+		endpoint->qp.is_live = true;
 	}
 	return 0;
 }
@@ -228,7 +203,7 @@ struct endpoint *endpoint_get(struct network *network, uint32_t qpn)
 		return endpoint;
 	*endpoint = (struct endpoint){ .engine = { &operations, &network->pool },
 				       .network = network,
-				       .qpn = qpn,
+				       .qp = { .hca = network->hca, .qpn = qpn },
 				       .timer.expired = timer_expired };
 	list_init(&endpoint->digest_link);
 	list_init(&endpoint->send_link);
@@ -243,14 +218,13 @@ void endpoint_free(struct endpoint *endpoint)
 	list_remove(&endpoint->digest_link);
 	list_remove(&endpoint->send_link);
 	list_remove(&endpoint->waiting_link);
-	endpoint->network->endpoints[endpoint->qpn % QPS_MAX] = NULL;
+	endpoint->network->endpoints[endpoint->qp.qpn % QPS_MAX] = NULL;
 	free(endpoint);
 }
 
 static bool awaits_relay(const struct endpoint *endpoint)
 {
-	return endpoint->copies[GATHERING].relayed.peer ||
-	       endpoint->copies[SCATTERING].relayed.peer ||
+	return endpoint->qp.copies[true].relayed.peer || endpoint->qp.copies[false].relayed.peer ||
 	       endpoint->engine.receiver.part.progress.relayed.peer;
 }
 
@@ -261,13 +235,13 @@ static void conclude(struct endpoint *endpoint, enum engine_wish wish)
 	struct network *network = endpoint->network;
 	struct engine *engine = &endpoint->engine;
 	uint64_t now = network->timers.now,
-		 deadline = endpoint->is_live ? engine_deadline(engine) : NEVER;
+		 deadline = endpoint->qp.is_live ? engine_deadline(engine) : NEVER;
 
 	if (wish != WISH_NOTHING && list_empty(&endpoint->waiting_link))
 		list_append(&network->waiting, &endpoint->waiting_link);
 	if (wish == WISH_TURN)
 		endpoint_schedule(endpoint);
-	endpoint->polls |= wish == WISH_RETRY && (!endpoint->is_live || !awaits_relay(endpoint));
+	endpoint->polls |= wish == WISH_RETRY && (!endpoint->qp.is_live || !awaits_relay(endpoint));
 	if (endpoint->polls) {
 		endpoint->waiting_since = endpoint->waiting_since ? endpoint->waiting_since : now;
 		deadline =
@@ -279,14 +253,14 @@ static void conclude(struct endpoint *endpoint, enum engine_wish wish)
 	else
 		timer_start(&network->timers, &endpoint->timer,
 			    deadline > now ? deadline - now : 0);
-	if (!endpoint->is_live)
+	if (!endpoint->qp.is_live)
 		return;
 
 	charge(endpoint, engine_in_flight(engine));
 	if (unlikely(engine->retransmitted | engine->dropped)) {
-		network_count(network, endpoint->target.terms.port, COUNTER_RETRANSMITTED,
+		network_count(network, endpoint->qp.target.terms.port, COUNTER_RETRANSMITTED,
 			      engine->retransmitted);
-		network_count(network, endpoint->target.terms.port, COUNTER_RCV_ERRORS,
+		network_count(network, endpoint->qp.target.terms.port, COUNTER_RCV_ERRORS,
 			      engine->dropped);
 		engine->retransmitted = engine->dropped = 0;
 	}
@@ -310,9 +284,9 @@ const char *endpoint_receive(struct endpoint *endpoint, struct frame *frame)
 void endpoint_note_loss(struct endpoint *endpoint, const struct frame *frame, const char *why)
 {
 	if ((frame->packet.shape & IS_RESPONSE) && frame->to != NO_PORT)
-		endpoint = endpoint_find(endpoint->network, endpoint->target.terms.dest_qpn);
+		endpoint = endpoint_find(endpoint->network, endpoint->qp.target.terms.dest_qpn);
 	if (endpoint)
-		endpoint->why = why;
+		endpoint->qp.why = why;
 }
 
 void endpoint_digest(struct endpoint *endpoint)
@@ -321,12 +295,12 @@ void endpoint_digest(struct endpoint *endpoint)
 
 	list_remove(&endpoint->digest_link);
 	refresh(endpoint);
-	if (!endpoint->is_live)
+	if (!endpoint->qp.is_live)
 		return;
 
 	enum engine_wish wish = engine_digest(engine, endpoint->network->timers.now);
 	if (engine->sender.running &&
-	    engine->sender.current != load_relaxed(&endpoint->sends->handed))
+	    engine->sender.current != load_relaxed(&endpoint->qp.sends->handed))
 		endpoint_schedule(endpoint);
 	conclude(endpoint, wish);
 }
@@ -339,7 +313,7 @@ static uint32_t allowance_of(const struct endpoint *endpoint)
 	uint32_t others = MIN(network->in_flight - endpoint->charged, network->budget);
 	uint32_t share = network->budget / (network->senders + !endpoint->charged);
 
-	if (!engine_is_reliable(&endpoint->engine) && peer && peer->is_live &&
+	if (!engine_is_reliable(&endpoint->engine) && peer && peer->qp.is_live &&
 	    peer->engine.receiver.inbox_size > BACKLOG_MAX)
 		return 0;
 	return MAX(MIN(share, network->budget - others), 1);
@@ -349,18 +323,18 @@ static uint32_t allowance_of(const struct endpoint *endpoint)
 static int start_sender(struct endpoint *endpoint)
 {
 	struct engine *engine = &endpoint->engine;
-	uint32_t handed = load_acquire(&endpoint->sends->handed),
-		 first = load_acquire(&endpoint->sends->first);
+	uint32_t handed = load_acquire(&endpoint->qp.sends->handed),
+		 first = load_acquire(&endpoint->qp.sends->first);
 
-	if (likely(endpoint->has_sent && first == endpoint->first) ||
+	if (likely(endpoint->has_sent && first == endpoint->qp.first) ||
 	    (int32_t)(handed - first) <= 0)
 		return 0;
 
-	uint32_t psn = endpoint->has_sent ? engine->sender.unsent : endpoint->sends->psn;
+	uint32_t psn = endpoint->has_sent ? engine->sender.unsent : endpoint->qp.sends->psn;
 	fence_acquire();
-	if (!target_is_current(&endpoint->target) || engine_start(engine, first, psn))
+	if (!target_is_current(&endpoint->qp.target) || engine_start(engine, first, psn))
 		return -EAGAIN;
-	endpoint->first = first;
+	endpoint->qp.first = first;
 	endpoint->has_sent = true;
 	return 0;
 }

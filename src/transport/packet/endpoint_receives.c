@@ -6,8 +6,6 @@
 #include "base/iov.h"
 #include "transport/packet/endpoint.h"
 
-#define STALE_TRIES 8
-
 /* RoCE has no service level. ConnectX adapters give the kind of header there, and UCX needs that.
  */
 static uint8_t service_level(const struct envelope *envelope)
@@ -20,7 +18,7 @@ static uint8_t service_level(const struct envelope *envelope)
 static struct origin origin_of(const struct endpoint *endpoint, const struct frame *frame)
 {
 	const struct port *port = &endpoint->network->hca->subnet.ports[frame->to];
-	const struct qp_terms *terms = &endpoint->target.terms;
+	const struct qp_terms *terms = &endpoint->qp.target.terms;
 	const struct packet *packet = &frame->packet;
 	bool is_datagram = packet->service == PACKET_UD;
 
@@ -43,11 +41,11 @@ static struct origin origin_of(const struct endpoint *endpoint, const struct fra
 
 const char *receives_admit(const struct endpoint *endpoint, const struct frame *frame)
 {
-	const struct qp_terms *terms = &endpoint->target.terms;
+	const struct qp_terms *terms = &endpoint->qp.target.terms;
 	const union ibv_gid *peer = &terms->wire.address.grh.dgid;
 	struct origin origin = origin_of(endpoint, frame);
 
-	if (endpoint->target.peer->node != endpoint->network->hca->subnet.ports[frame->to].node)
+	if (endpoint->qp.target.peer->node != endpoint->network->hca->subnet.ports[frame->to].node)
 		return "the destination has no queue pair of that number";
 	if (envelope_is_roce(&frame->envelope)) {
 		origin.lid = terms->dlid;
@@ -55,42 +53,17 @@ const char *receives_admit(const struct endpoint *endpoint, const struct frame *
 		    memcmp(peer->raw, frame->envelope.sgid.raw, sizeof(peer->raw)) != 0)
 			return "the peer's queue pair is connected to another address";
 	}
-	return responder_admit_path(&endpoint->target, &origin, frame->to);
+	return responder_admit_path(&endpoint->qp.target, &origin, frame->to);
 }
 
 /* One name for whatever this queue pair fills, which no other one that shares a dock has. */
 static uint32_t filler_of(const struct endpoint *endpoint)
 {
-	const struct qp_terms *terms = &endpoint->target.terms;
+	const struct qp_terms *terms = &endpoint->qp.target.terms;
 
 	if (terms->type == IBV_QPT_UD)
 		return endpoint->datagram_source;
-	return terms->type == IBV_QPT_XRC_RECV ? endpoint->qpn : terms->dest_qpn;
-}
-
-static enum outcome run(struct endpoint *endpoint, struct request *request,
-			const struct origin *origin, struct progress *progress)
-{
-	struct target *connection = &endpoint->target;
-	bool xrc = origin->type == IBV_QPT_XRC_SEND;
-	struct arrival arrival = { connection, xrc ? &endpoint->dock : connection, origin, request,
-				   progress };
-	uint32_t next_psn = request->psn;
-
-	for (unsigned tries = 0; tries < STALE_TRIES; tries++) {
-		if (!endpoint_is_current(endpoint))
-			return OUTCOME_DROPPED;
-		/* The engine has checked the PSN; this only brings the queue pair's copy up to
-		 * date. */
-		request->psn = load_relaxed(&connection->block->expected_psn);
-		request->packets = next_psn - request->psn;
-		progress->incarnation = connection->terms.incarnation;
-
-		enum outcome outcome = xrc ? responder_run_xrc(&arrival) : responder_run(&arrival);
-		if (outcome != OUTCOME_STALE)
-			return outcome;
-	}
-	return OUTCOME_BUSY;
+	return terms->type == IBV_QPT_XRC_RECV ? endpoint->qp.qpn : terms->dest_qpn;
 }
 
 /*
@@ -146,34 +119,22 @@ enum outcome receives_execute(struct engine *engine, struct request *request,
 			return OUTCOME_DONE;
 	}
 
-	enum outcome outcome =
-		progress->relayed.peer ? responder_collect(request, progress) : OUTCOME_DONE;
-	if (outcome == OUTCOME_DONE)
-		outcome = run(endpoint, request, &origin, progress);
+	enum outcome outcome = served_respond(
+		&endpoint->qp, origin.type == IBV_QPT_XRC_SEND ? &endpoint->dock : NULL, &origin,
+		request, progress);
+
 	if (unlikely(endpoint->assembly.iov_base) && outcome == OUTCOME_DONE &&
 	    (request->traits & DOES_SEND))
 		drop_assembly(endpoint);
-	/* A program that has seen a relayed write may be gone before we come to acknowledge it. */
-	if (progress->executed && outcome != OUTCOME_BUSY)
-		return OUTCOME_DONE;
 	return outcome;
-}
-
-void receives_reject(struct engine *engine)
-{
-	struct endpoint *endpoint = endpoint_of(engine);
-
-	for (unsigned tries = 0; tries < STALE_TRIES && endpoint_is_current(endpoint); tries++)
-		if (responder_fail_target(&endpoint->target, GATE_INVALID_REQUEST))
-			return;
 }
 
 void receives_abandon(struct endpoint *endpoint)
 {
 	relay_abandon(&endpoint->engine.receiver.part.progress.relayed);
 	drop_assembly(endpoint);
-	if (endpoint->target.peer)
-		responder_let_go(&endpoint->target, filler_of(endpoint));
+	if (endpoint->qp.target.peer)
+		responder_let_go(&endpoint->qp.target, filler_of(endpoint));
 	if (endpoint->dock.peer)
 		responder_let_go(&endpoint->dock, filler_of(endpoint));
 }

@@ -44,17 +44,6 @@ struct envelope network_address(const struct port *port, const struct ibv_ah_att
 	return envelope;
 }
 
-/* Empties @list into @taken, so that its members may join it again meanwhile. */
-static struct list *take_all(struct list *list, struct list *taken)
-{
-	list_init(taken);
-	if (!list_empty(list)) {
-		list_append(list, taken);
-		list_remove(list);
-	}
-	return taken;
-}
-
 static void settle(struct network *network)
 {
 	do {
@@ -65,29 +54,12 @@ static void settle(struct network *network)
 	} while (!list_empty(&network->outgoing));
 }
 
-static void answer_doorbells(struct network *network)
+static void rung(void *network, uint32_t qpn)
 {
-	struct registry *registry = network->hca->link.registry;
-	struct doorbells *doorbells = &registry->doorbells;
+	struct endpoint *endpoint = endpoint_get(network, qpn);
 
-	for (uint32_t i = 0; i * 64 * 64 < MIN(registry->qps_end, QPS_MAX); i++) {
-		uint64_t words = load_relaxed(&doorbells->summary[i]) ?
-					 atomic_exchange(&doorbells->summary[i], 0) :
-					 0;
-
-		while (words) {
-			uint32_t word = i * 64 + take_lowest_bit(&words);
-
-			for (uint64_t bits = atomic_exchange(&doorbells->bits[word], 0); bits;) {
-				uint32_t qpn =
-					registry->qps[word * 64 + take_lowest_bit(&bits)].number;
-				struct endpoint *endpoint = endpoint_get(network, qpn);
-
-				if (endpoint)
-					endpoint_schedule(endpoint);
-			}
-		}
-	}
+	if (endpoint)
+		endpoint_schedule(endpoint);
 }
 
 uint64_t network_run(struct network *network, bool readable)
@@ -96,11 +68,6 @@ uint64_t network_run(struct network *network, bool readable)
 	struct endpoint *endpoint;
 	struct list turn;
 
-	store_relaxed(&registry->doorbells.asleep, false);
-	if (network->departures != registry->departures) {
-		network->departures = registry->departures;
-		peers_sweep(network->hca);
-	}
 	network->timers.now = clock_now();
 	if (readable)
 		links_take_in(network);
@@ -108,9 +75,9 @@ uint64_t network_run(struct network *network, bool readable)
 		endpoint_rouse(endpoint);
 	settle(network);
 
-	answer_doorbells(network);
+	served_answer_doorbells(registry, rung, network);
 	timers_run(&network->timers, clock_now());
-	take_all(&network->to_send, &turn);
+	list_take_all(&network->to_send, &turn);
 	while ((endpoint = list_first(&turn, struct endpoint, send_link)))
 		endpoint_send(endpoint);
 	settle(network);
@@ -118,17 +85,6 @@ uint64_t network_run(struct network *network, bool readable)
 	if (!list_empty(&network->to_send))
 		return 0;
 	return MIN(timers_deadline(&network->timers), impairments_deadline(&network->impairments));
-}
-
-bool network_doze(struct network *network)
-{
-	struct registry *registry = network->hca->link.registry;
-
-	registry->doorbells.asleep = true;
-	for (uint32_t i = 0; i * 64 * 64 < MIN(registry->qps_end, QPS_MAX); i++)
-		if (registry->doorbells.summary[i])
-			return false;
-	return list_empty(&network->outgoing) && list_empty(&network->to_send);
 }
 
 void network_forget(struct network *network, uint32_t qpn)

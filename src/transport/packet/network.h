@@ -43,7 +43,6 @@ struct network {
 	struct endpoint **endpoints; /* by slot */
 	struct list to_digest, to_send, waiting; /* endpoints */
 	uint32_t budget, in_flight, senders; /* packets unacknowledged, and who has any */
-	uint32_t departures;
 	uint64_t carried; /* frames, ever */
 };
 
@@ -53,8 +52,10 @@ int network_init(struct network *network);
 /* Takes one turn. With @readable, the socket has packets. Returns when the next is due. */
 uint64_t network_run(struct network *network, bool readable);
 
-/* Says that the daemon is going to sleep. Returns false if it had better not. */
-bool network_doze(struct network *network);
+static inline bool network_is_idle(const struct network *network)
+{
+	return list_empty(&network->outgoing) && list_empty(&network->to_send);
+}
 
 /* Takes @frame, which has its packet, its envelope and .from. It leaves in the next turn. */
 static inline void network_send(struct network *network, struct frame *frame)

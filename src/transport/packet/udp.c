@@ -2,8 +2,6 @@
 #include "transport/packet/udp.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/udp.h>
 #include <string.h>
@@ -25,102 +23,20 @@
 #define WRITES 64
 #define PIECES 512
 
-union address {
-	struct sockaddr any;
-	struct sockaddr_in in;
-	struct sockaddr_in6 in6;
-};
-
 /* Room for two integers. */
 union control {
 	struct cmsghdr header;
 	char bytes[2 * CMSG_SPACE(sizeof(int))];
 };
 
-static union ibv_gid gid_of(const struct sockaddr *any)
-{
-	union ibv_gid gid = { .raw = { [10] = 0xff, 0xff } };
-
-	if (any->sa_family == AF_INET)
-		memcpy(gid.raw + IPV4_AT, &((const struct sockaddr_in *)any)->sin_addr, 4);
-	else
-		memcpy(gid.raw, &((const struct sockaddr_in6 *)any)->sin6_addr, sizeof(gid.raw));
-	return gid;
-}
-
-static socklen_t address_of(const struct udp *udp, const union ibv_gid *gid, union address *out)
-{
-	if (gid_is_ipv4(&udp->gid)) {
-		out->in =
-			(struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(ROCE_PORT) };
-		memcpy(&out->in.sin_addr, gid->raw + IPV4_AT, 4);
-		return sizeof(out->in);
-	}
-	out->in6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
-					  .sin6_port = htons(ROCE_PORT),
-					  .sin6_scope_id = udp->interface };
-	memcpy(&out->in6.sin6_addr, gid->raw, sizeof(gid->raw));
-	return sizeof(out->in6);
-}
-
-static int parse_address(struct udp *udp, const char *text)
-{
-	struct addrinfo *found;
-
-	if (getaddrinfo(text, NULL, &(struct addrinfo){ .ai_flags = AI_NUMERICHOST }, &found))
-		return fail(EINVAL, "--roce takes an IPv4 or IPv6 address in digits, not \"%s\"",
-			    text);
-	udp->gid = gid_of(found->ai_addr);
-	if (found->ai_family == AF_INET6)
-		udp->interface = ((struct sockaddr_in6 *)found->ai_addr)->sin6_scope_id;
-	freeaddrinfo(found);
-	if (!gid_is_unicast(&udp->gid))
-		return fail(EINVAL, "--roce takes the address of one interface, which %s is not",
-			    text);
-	return 0;
-}
-
-/* A loopback interface has every IPv4 address of its network. */
-static bool has_address(const struct ifaddrs *entry, const struct udp *udp)
-{
-	if (!entry->ifa_addr ||
-	    (entry->ifa_addr->sa_family != AF_INET && entry->ifa_addr->sa_family != AF_INET6) ||
-	    (udp->interface && udp->interface != if_nametoindex(entry->ifa_name)))
-		return false;
-
-	union ibv_gid its = gid_of(entry->ifa_addr);
-	bool is_local_net = (entry->ifa_flags & IFF_LOOPBACK) && gid_is_ipv4(&its) &&
-			    its.raw[IPV4_AT] == IN_LOOPBACKNET;
-	return !memcmp(its.raw, udp->gid.raw, is_local_net ? IPV4_AT + 1 : sizeof(its.raw));
-}
-
-static int find_interface(struct udp *udp, const char *text)
-{
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all))
-		return fail(EIO, "cannot list the interfaces for --roce: %s", strerror(errno));
-	for (const struct ifaddrs *entry = all; entry && !*udp->interface_name;
-	     entry = entry->ifa_next)
-		if (has_address(entry, udp)) /* What follows a colon is a label. */
-			memcpy(udp->interface_name, entry->ifa_name,
-			       MIN(strcspn(entry->ifa_name, ":"), IF_NAMESIZE - 1));
-	freeifaddrs(all);
-	udp->interface = if_nametoindex(udp->interface_name);
-	return udp->interface ?
-		       0 :
-		       fail(EADDRNOTAVAIL,
-			    "no interface here has the address %s; `ip address` lists them", text);
-}
-
 static int choose_mtu(struct udp *udp)
 {
 	struct ifreq request = { 0 };
 
-	memcpy(request.ifr_name, udp->interface_name, IF_NAMESIZE);
+	memcpy(request.ifr_name, udp->interface->name, IF_NAMESIZE);
 	if (ioctl(udp->fd, SIOCGIFMTU, &request) || request.ifr_mtu < 256 + HEADERS_MAX)
 		return fail(EMSGSIZE, "RoCE needs an MTU of at least %d, and %s has %d",
-			    256 + HEADERS_MAX, udp->interface_name, request.ifr_mtu);
+			    256 + HEADERS_MAX, udp->interface->name, request.ifr_mtu);
 	for (udp->mtu = IBV_MTU_4096; (128 << udp->mtu) + HEADERS_MAX > request.ifr_mtu;)
 		udp->mtu--;
 	return 0;
@@ -135,7 +51,7 @@ static void set_options(struct udp *udp)
 {
 	int buffer = 0;
 
-	if (gid_is_ipv4(&udp->gid)) {
+	if (gid_is_ipv4(&udp->interface->gid)) {
 		set_option(udp, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
 		set_option(udp, IPPROTO_IP, IP_TTL, HOP_LIMIT);
 	} else {
@@ -151,17 +67,13 @@ static void set_options(struct udp *udp)
 	udp->capacity = MAX(buffer / PACKET_COST, 1);
 }
 
-int udp_open(struct udp *udp, const char *address)
+int udp_open(struct udp *udp, const struct interface *interface, const char *address)
 {
-	union address local;
+	union ip_address local;
 
-	*udp = (struct udp){ .fd = -1 };
+	*udp = (struct udp){ .interface = interface };
 
-	int err = parse_address(udp, address);
-	if (err || (err = find_interface(udp, address)))
-		return err;
-
-	socklen_t size = address_of(udp, &udp->gid, &local);
+	socklen_t size = interface_address(interface, &interface->gid, ROCE_PORT, &local);
 	udp->fd = socket(local.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (udp->fd < 0 || bind(udp->fd, &local.any, size))
 		return errno == EADDRINUSE ? fail(EADDRINUSE,
@@ -187,7 +99,7 @@ struct batch {
 	unsigned count, pieces;
 	struct mmsghdr messages[WRITES];
 	struct frame *firsts[WRITES];
-	union address addresses[WRITES];
+	union ip_address addresses[WRITES];
 	union control controls[WRITES];
 	struct iovec data[PIECES];
 };
@@ -222,12 +134,13 @@ static struct frame *add_message(const struct udp *udp, struct batch *batch,
 	unsigned n = batch->count++;
 	struct msghdr *message = &batch->messages[n].msg_hdr;
 	struct frame *last, *next = first;
-	bool is_ipv4 = gid_is_ipv4(&udp->gid);
+	bool is_ipv4 = gid_is_ipv4(&udp->interface->gid);
 
 	batch->firsts[n] = first;
 	*message = (struct msghdr){ .msg_name = &batch->addresses[n],
-				    .msg_namelen = address_of(udp, &first->envelope.dgid,
-							      &batch->addresses[n]),
+				    .msg_namelen =
+					    interface_address(udp->interface, &first->envelope.dgid,
+							      ROCE_PORT, &batch->addresses[n]),
 				    .msg_iov = batch->data + batch->pieces,
 				    .msg_control = &batch->controls[n] };
 	do {
@@ -317,8 +230,8 @@ static size_t segment_size(struct msghdr *message, size_t size)
 static unsigned split(const struct udp *udp, struct mmsghdr *datagram, struct frame_pool *pool,
 		      struct list *frames)
 {
-	const union address *source = datagram->msg_hdr.msg_name;
-	struct envelope envelope = { .sgid = gid_of(&source->any), .dgid = udp->gid };
+	const union ip_address *source = datagram->msg_hdr.msg_name;
+	struct envelope envelope = { .sgid = gid_of(&source->any), .dgid = udp->interface->gid };
 	size_t left = datagram->msg_len, segment = segment_size(&datagram->msg_hdr, left);
 	uint8_t *at = datagram->msg_hdr.msg_iov->iov_base;
 	unsigned oversized = 0;
@@ -345,7 +258,7 @@ static unsigned split(const struct udp *udp, struct mmsghdr *datagram, struct fr
 unsigned udp_receive(struct udp *udp, struct frame_pool *pool, struct list *frames)
 {
 	struct mmsghdr messages[READS];
-	union address sources[READS];
+	union ip_address sources[READS];
 	union control controls[READS];
 	struct iovec data[READS];
 	unsigned oversized = 0;

@@ -9,23 +9,20 @@
 #ifndef SOFTIB_TRANSPORT_PACKET_UDP_H
 #define SOFTIB_TRANSPORT_PACKET_UDP_H
 
-#include <net/if.h>
-
+#include "transport/interface.h"
 #include "transport/packet/frame.h"
 
 struct udp {
 	int fd;
-	union ibv_gid gid;
-	unsigned interface;
-	char interface_name[IF_NAMESIZE];
+	const struct interface *interface;
 	enum ibv_mtu mtu;
 	uint32_t capacity; /* how many packets a receive buffer like ours is sure to hold */
 	bool segments; /* UDP_SEGMENT works */
 	uint8_t *buffers;
 };
 
-/* @address is in digits. Logs the cause of a failure, and returns -errno. */
-int udp_open(struct udp *udp, const char *address);
+/* @address is for messages. Logs the cause of a failure, and returns -errno. */
+int udp_open(struct udp *udp, const struct interface *interface, const char *address);
 
 /* Completes an envelope that has its GIDs, with what the socket is going to use. */
 void udp_describe(struct envelope *envelope);

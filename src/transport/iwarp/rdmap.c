@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The start of a connection and its end. */
+#include "transport/iwarp/rdmap.h"
+
+#define MSS_MIN 256
+
+void rdmap_init(struct rdmap *rdmap, const struct rdmap_ops *ops, const struct terms *terms,
+		bool is_initiator, uint32_t mss)
+{
+	*rdmap = (struct rdmap){
+		.ops = ops,
+		.terms = *terms,
+		.fpdu_max = MIN(MAX(mss, MSS_MIN), FPDU_SENT_MAX) & ~3u,
+		.sender = { .may_start = is_initiator,
+			    .owes_rtr = is_initiator && terms->rtr,
+			    .send_msn = 1,
+			    .read_msn = 1 },
+		.receiver = { .awaits_rtr = !is_initiator && terms->rtr,
+			      .send_msn = 1,
+			      .read_msn = 1 },
+	};
+	rdmap->terms.ird = MIN(terms->ird, RD_ATOMIC_MAX);
+	rdmap->terms.ord = MIN(terms->ord, RD_ATOMIC_MAX);
+}
+
+void rdmap_skip_to(struct rdmap *rdmap, uint32_t position)
+{
+	rdmap->sender.oldest = rdmap->sender.next = position;
+}
+
+void rdmap_terminate(struct rdmap *rdmap, enum cause cause, const uint8_t *culprit, const char *why)
+{
+	struct ending *ending = &rdmap->ending;
+
+	if (ending->has_come)
+		return;
+	*ending = (struct ending){ .has_come = true, .cause = cause, .why = why };
+	if (cause)
+		ending->size = terminate_encode(cause, culprit, ending->message);
+}
+
+/* A write's key is DDP's business, and a read's is RDMAP's (RFC 5040, 7.2). */
+static enum cause cause_of_refusal(enum refusal refusal, bool is_read)
+{
+	switch (refusal) {
+	case REFUSED_RIGHTS:
+		return CAUSE_RIGHTS;
+	case REFUSED_BOUNDS:
+		return is_read ? CAUSE_SOURCE_BOUNDS : CAUSE_SINK_BOUNDS;
+	case REFUSED_OWNER:
+		return is_read ? CAUSE_SOURCE_STREAM : CAUSE_SINK_STREAM;
+	default:
+		return is_read ? CAUSE_SOURCE_STAG : CAUSE_SINK_STAG;
+	}
+}
+
+static enum cause cause_of(const struct request *request, enum outcome outcome,
+			   enum refusal refusal)
+{
+	bool is_send = request->traits & DOES_SEND;
+
+	switch (outcome) {
+	case OUTCOME_DROPPED:
+		return CAUSE_NONE;
+	case OUTCOME_NOT_READY:
+		return CAUSE_NO_BUFFER;
+	case OUTCOME_INVALID_REQUEST:
+		return is_send ? CAUSE_TOO_LONG : CAUSE_RIGHTS;
+	case OUTCOME_ACCESS_ERROR:
+		return is_send ? CAUSE_INVALIDATION :
+				 cause_of_refusal(refusal, request->traits & DOES_READ);
+	default:
+		return CAUSE_LOCAL;
+	}
+}
+
+enum outcome rdmap_execute(struct rdmap *rdmap, struct request *request, struct progress *progress,
+			   const uint8_t *culprit)
+{
+	enum refusal refusal = REFUSED_KEY;
+	enum outcome outcome = rdmap->ops->execute(rdmap, request, progress, &refusal);
+
+	if (unlikely(outcome != OUTCOME_DONE) && !need_after(outcome))
+		rdmap_terminate(rdmap, cause_of(request, outcome, refusal), culprit, NULL);
+	return outcome;
+}
