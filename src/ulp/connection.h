@@ -82,10 +82,11 @@ struct sib_connection {
 	struct credits credits;
 
 	/* The send queue. Positions run free. */
-	uint32_t posted, signalled, retired;
+	uint32_t posted, signalled, completed, retired;
 	struct slot {
 		struct operation *operation; /* that is done with this request */
 		struct buffer *buffer;
+		bool awaits_data; /* it is a read that has not completed */
 	} * slots;
 	uint32_t max_inline, eager_size, piece_size;
 	struct list sends, transfers, offers;

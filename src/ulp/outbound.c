@@ -12,6 +12,7 @@ static void post(struct sib_connection *connection, struct ibv_send_wr *wr, stru
 	uint32_t depth = connection->adapter->send_depth, position = connection->posted++;
 	struct ibv_send_wr *bad;
 
+	slot.awaits_data = wr->opcode == IBV_WR_RDMA_READ;
 	connection->slots[position & (depth - 1)] = slot;
 	if (slot.operation || slot.buffer ||
 	    connection->posted - connection->signalled >= depth / 2)
@@ -28,14 +29,21 @@ static void post(struct sib_connection *connection, struct ibv_send_wr *wr, stru
 				strerror(abs(err)));
 }
 
+/* Linux's siw completes a send or a write ahead of an earlier read, which is then waited for. */
 void connection_retire(struct sib_connection *connection, uint32_t position)
 {
+	uint32_t mask = connection->adapter->send_depth - 1;
 	uint32_t count = (position + 1 - connection->retired) & ~WR_IS_SEND;
 
-	while (count--) {
-		struct slot *slot = &connection->slots[connection->retired++ &
-						       (connection->adapter->send_depth - 1)];
+	connection->slots[position & mask].awaits_data = false;
+	if (count > connection->completed - connection->retired)
+		connection->completed = connection->retired + count;
+	while (connection->retired != connection->completed) {
+		struct slot *slot = &connection->slots[connection->retired & mask];
 
+		if (slot->awaits_data)
+			break;
+		connection->retired++;
 		if (slot->buffer)
 			slab_put(&connection->adapter->slab, slot->buffer);
 		if (slot->operation)
