@@ -16,13 +16,12 @@ from types import SimpleNamespace
 import pytest
 
 from harness import CHECKOUT
-from harness.guest import ADDRESSES, OUTSIDE, SCRIPT
+from harness.guest import OUTSIDE, SCRIPT
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.xdist_group("guest")]
 
 # For each of the guest's drivers, the option of `softib up` that serves it from outside the guest.
-# With None, its workers run inside the guest, on the driver itself.
-FABRICS = {"rxe": "--roce", "siw": None}
+FABRICS = {"rxe": "--roce", "siw": "--iwarp"}
 
 KIB = 1024
 DEFAULT_PORT = 18600
@@ -97,23 +96,18 @@ class Site:
 
     def __init__(self, guest, driver, stack):
         self._installation, self._stack = guest.installation, stack
-        self.address, self.spawn, self.prefix = ADDRESSES[driver], guest.spawn, ()
-        if FABRICS[driver]:
-            softib = ("env", f"SOFTIB_FABRIC={guest.scratch}/for-{driver}", "softib")
-            self.address, self.spawn = OUTSIDE[driver], guest.spawn_outside
-            self.prefix = (*softib, "run")
-            self.spawn(*softib, "up", FABRICS[driver], self.address).wait()
-            stack.callback(lambda: self.spawn(*softib, "down").wait())
-        # siw completes a write ahead of an earlier read, which the library does not allow for.
-        # So a worker on it gets the memory for one chunk at a time.
-        self._options = () if FABRICS[driver] else ("--memory", "260K")
+        softib = ("env", f"SOFTIB_FABRIC={guest.scratch}/for-{driver}", "softib")
+        self.address, self.spawn = OUTSIDE[driver], guest.spawn_outside
+        self.prefix = (*softib, "run")
+        self.spawn(*softib, "up", FABRICS[driver], self.address).wait()
+        stack.callback(lambda: self.spawn(*softib, "down").wait())
         self.worker = self.serve()
 
     def serve(self, delay_ms=0):
         port = next(numbers)
         plugin = self._installation.program("offload/liboffload_functions.so")
         command = ("softib", "offload", "serve", "--port", port, "--threads", 1, "--plugin", plugin)
-        worker = Worker(self, port, ("env", f"DELAY_MS={delay_ms}", *command, *self._options),
+        worker = Worker(self, port, ("env", f"DELAY_MS={delay_ms}", *command),
                         "listening on port")
         self._stack.callback(lambda: worker.process.has_ended or worker.signal("KILL"))
         return worker
