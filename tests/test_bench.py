@@ -70,9 +70,9 @@ def test_rows_are_selected_by_pattern_in_their_usual_order():
 
 
 def test_a_target_is_judged_on_the_rounds_own_ratios():
-    result = Result(row("send-lat-8"), softib=[0.12, 0.48, 0.48], peer=[0.1, 0.4, 0.1])
-    assert result.ratio_of_medians == pytest.approx(4.8)
-    assert result.median_ratio == pytest.approx(1.2)
+    result = Result(row("send-lat-8"), softib=[0.09, 0.36, 0.48], peer=[0.1, 0.4, 0.1])
+    assert result.ratio_of_medians == pytest.approx(3.6)
+    assert result.median_ratio == pytest.approx(0.9)
     assert result.met is True
 
 
@@ -90,14 +90,14 @@ def test_figures_keep_three_digits():
 @pytest.fixture
 def results():
     return [Result(row("send-rate-8"), [4, 5, 9], [20, 10, 20]),
-            Result(row("read-bw-1m"), error="it broke"),
+            Result(row("used-bw-1m"), error="it broke"),
             Result(rows.COLD_START, [0.02, 0.5, 0.01])]
 
 
 def test_the_text_report_puts_each_figure_beside_its_target(results):
     lines = [" ".join(line.split()) for line in report.as_text(results, HARDWARE, 3).splitlines()]
-    assert "send-rate-8 M/s 5.00 20.0 0.250 0.450 0.200-0.500 >= 0.5 MISSED UCX shm tag_bw" in lines
-    assert "read-bw-1m MiB/s FAILED" in lines
+    assert "send-rate-8 M/s 5.00 20.0 0.250 0.450 0.200-0.500 >= 1 MISSED UCX shm tag_bw" in lines
+    assert "used-bw-1m MiB/s FAILED" in lines
     assert lines[-1].startswith("cold-start s 0.0200 0.0100-0.500 < 0.1 met")
 
 
@@ -107,7 +107,7 @@ def test_the_json_report_has_a_version_the_hardware_and_every_sample(results):
     assert (document["format"], document["hardware"]) == (1, HARDWARE)
     assert rate["peer"] == {"what": "UCX shm tag_bw", "median": 20, "samples": [20, 10, 20]}
     assert (rate["median_ratio"], rate["ratio_of_medians"], rate["met"]) == (0.45, 0.25, False)
-    assert failed == {"name": "read-bw-1m", "target": None, "met": None, "error": "it broke"}
+    assert failed == {"name": "used-bw-1m", "target": None, "met": None, "error": "it broke"}
     assert (cold["target"], cold["met"]) == ({"relation": "<", "bound": 0.1}, True)
 
 

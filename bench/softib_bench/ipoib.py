@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .fabric import Fabric, private_fabric
 from .process import Process, run
-from .roce import PORT, Machine, hold, read_tcp, run_pair
+from .ethernet import PORT, Machine, hold, read_tcp, run_pair
 from .rows import Ipoib, Stream
 
 SECONDS = 2

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import ipoib, mpi, offload, roce, rows, subnet
+from . import ethernet, guest, ipoib, mpi, offload, rows, subnet
 from .fabric import Fabric, private_fabric
 from .machine import resident_bytes
 from .process import Process, free_port
-from .rows import Comparison, Cost, Crossing, Job, Race, Stream
+from .rows import Contest, Cost, Crossing, Emulated, Job, Race, Stream
 from .workloads import OnFabric, Perftest, Workload
 
 
@@ -19,15 +19,16 @@ class Bench:
     softib: Path
     cores: tuple[int, int]  # the server's and the client's
 
-    def compare(self, row: Comparison | Race | Job | Crossing | Stream,
-                softib_first: bool) -> tuple[float, float]:
+    def compare(self, row: Contest, softib_first: bool) -> tuple[float, float]:
         """softib's figure and the peer's, taken back to back."""
         if isinstance(row, Race):
             return subnet.race(self.softib, row, softib_first)
         if isinstance(row, Job):
             return mpi.compare(self.softib, row, self.cores, softib_first)
         if isinstance(row, Crossing):
-            return roce.compare(self.softib, row, self.cores, softib_first)
+            return ethernet.compare(self.softib, row, self.cores, softib_first)
+        if isinstance(row, Emulated):
+            return guest.compare(self.softib, row, softib_first)
         if isinstance(row, Stream):
             return ipoib.compare(self.softib, row, self.cores, softib_first)
         if softib_first:
@@ -57,7 +58,8 @@ class Bench:
             fabric.command("up")
             server = _on_host(fabric, work, work.server_host, work.server(port))
             client = _on_host(fabric, work, work.client_host, work.client(port))
-            return self._run_pair(server, client, port, fabric.environment)
+            return self._run_pair(server, client, port, {
+                **fabric.environment, **work.environment(), "SOFTIB_MEMORY": work.memory})
 
     def _run_pair(self, server_command: list[str], client_command: list[str], port: int,
                   settings: dict[str, str]) -> str:

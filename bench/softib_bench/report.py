@@ -7,7 +7,7 @@ from dataclasses import asdict
 from statistics import median
 
 from .results import Result
-from .rows import Comparison, Cost, Crossing, Job, Race, Row, Stream
+from .rows import Comparison, Contest, Cost, Row
 
 JSON_FORMAT = 1  # Raised when a key is removed or changes its meaning.
 
@@ -43,7 +43,8 @@ def _description(row: Row) -> str:
     if isinstance(row, Cost):
         return row.description
     size = f", {row.softib.size:,} bytes" if isinstance(row, Comparison) else ""
-    return f"{row.softib.label} against {row.peer.label}{size}"
+    moves = isinstance(row, Comparison) and row.softib.memory == "move"
+    return f"{row.softib.label}{' with --memory move' * moves} against {row.peer.label}{size}"
 
 
 def figure(value: float) -> str:
@@ -62,8 +63,7 @@ def _verdict(result: Result) -> str:
     return f"{target.relation} {target.bound:g} {'met' if result.met else 'MISSED'}"
 
 
-def _comparison_cells(result: Result,
-                      row: Comparison | Race | Job | Crossing | Stream) -> list[str]:
+def _comparison_cells(result: Result, row: Contest) -> list[str]:
     if result.error:
         return [row.name, row.unit.value, "FAILED"]
     figures = (median(result.softib), median(result.peer), result.ratio_of_medians,

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 """What is compared with what, and the targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from fnmatch import fnmatchcase
 
 from . import BenchError
-from .workloads import (MICROSECOND, Libfabric, OnFabric, Perftest, Qperf, QperfOnFabric, Ucx, Ulp,
-                        Workload)
+from .workloads import (MICROSECOND, Bare, Libfabric, OnFabric, Perftest, Qperf, QperfOnFabric, Ucx,
+                        UcxOnFabric, Ulp, Verbs, Workload)
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -89,7 +89,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Crossing:
-    """perftest over RoCE beside TCP, across one veth pair. The target is as a comparison's."""
+    """perftest on Ethernet beside TCP, across one veth pair. The target is as a comparison's."""
 
     name: str
     unit: Unit
@@ -97,6 +97,22 @@ class Crossing:
     options: tuple[str, ...]
     peer: Tool
     target: Target | None = None
+    wire: str = "roce"
+
+
+@dataclass(frozen=True)
+class Emulated:
+    """perftest on softib and on one of Linux's drivers, inside one QEMU guest."""
+
+    name: str
+    unit: Unit
+    softib: Perftest
+    driver: str
+    target: Target | None = None
+
+    @property
+    def peer(self) -> Tool:
+        return Tool(f"{self.driver}, both emulated", "qemu-system-x86_64", "qemu-system-x86")
 
 
 @dataclass(frozen=True)
@@ -140,14 +156,35 @@ class Cost:
     target: Target
 
 
-Row = Comparison | Race | Job | Crossing | Stream | Cost
+Contest = Comparison | Race | Job | Crossing | Emulated | Stream
+Row = Contest | Cost
 
 # The counts make each run last some tenths of a second or more.
 SEND_LAT = Perftest("ib_send_lat", 8, 1_000_000)
 SEND_BW = Perftest("ib_send_bw", MIB, 5000)
 WRITE_BW = Perftest("ib_write_bw", MIB, 5000)
 TAG_BW = Ucx("tag_bw", MIB, 5000)
+READ_BW = Perftest("ib_read_bw", MIB, 5000)
+WRITE_LAT = Perftest("ib_write_lat", 8, 200_000)
+TAG_LAT = Ucx("tag_lat", 8, 1_000_000)
 PUT_LAT = Ucx("ucp_put_lat", 8, 1_000_000)
+PUT_BW = Ucx("ucp_put_bw", MIB, 10_000)
+ONE_PAIR = Verbs("lat", 8, 500_000)
+IPERF = Tool("iperf3, one TCP stream", "iperf3", "iperf3")
+IWARP_BW = Perftest("ib_write_bw", 64 * KIB, 30_000)
+
+SHORT_SENDS = [
+    Comparison("send-lat-8", Unit.LATENCY, SEND_LAT, TAG_LAT, Target("<=", 1)),
+    Comparison("send-lat-4k", Unit.LATENCY, Perftest("ib_send_lat", 4 * KIB, 300_000),
+               Ucx("tag_lat", 4 * KIB, 300_000), Target("<=", 1)),
+    Comparison("send-rate-8", Unit.RATE, Perftest("ib_send_bw", 8, 5_000_000),
+               Ucx("tag_bw", 8, 5_000_000), Target(">=", 1)),
+]
+
+
+def moved(row: Comparison) -> Comparison:
+    return replace(row, name=f"{row.name}-move", softib=replace(row.softib, memory="move"))
+
 
 COLD_START = Cost("cold-start", "softib run true, with no fabric up", "s", Target("<", 0.1))
 IDLE_MEMORY = Cost("idle-memory", "the idle daemon's resident memory", "MB", Target("<", 10))
@@ -171,16 +208,27 @@ OFFLOAD_MEMORY = Cost("offload-memory", "a client's and a worker's peak memory, 
 OFFLOAD_GROWTH = Cost("offload-growth", "that / the same for 64 MiB", "ratio", Target("<=", 1.1))
 
 ROWS: list[Row] = [
-    Comparison("send-lat-8", Unit.LATENCY, SEND_LAT, Ucx("tag_lat", 8, 1_000_000),
-               Target("<=", 1.5)),
-    Comparison("send-rate-8", Unit.RATE, Perftest("ib_send_bw", 8, 5_000_000),
-               Ucx("tag_bw", 8, 5_000_000), Target(">=", 0.5)),
-    Comparison("send-bw-1m", Unit.BANDWIDTH, SEND_BW, TAG_BW, Target(">=", 0.9)),
-    Comparison("write-bw-1m", Unit.BANDWIDTH, WRITE_BW, TAG_BW, Target(">=", 0.9)),
-    Comparison("read-bw-1m", Unit.BANDWIDTH, Perftest("ib_read_bw", MIB, 5000), TAG_BW),
-    Comparison("send-lat-4k", Unit.LATENCY, Perftest("ib_send_lat", 4 * KIB, 300_000),
-               Ucx("tag_lat", 4 * KIB, 300_000)),
-    Comparison("write-lat-8", Unit.LATENCY, Perftest("ib_write_lat", 8, 200_000), PUT_LAT),
+    *SHORT_SENDS,
+    Comparison("send-bw-1m", Unit.BANDWIDTH, SEND_BW, TAG_BW, Target(">=", 1.2)),
+    Comparison("write-bw-1m", Unit.BANDWIDTH, WRITE_BW, TAG_BW, Target(">=", 1)),
+    Comparison("read-bw-1m", Unit.BANDWIDTH, READ_BW, TAG_BW, Target(">=", 1)),
+    Comparison("write-lat-8-bare", Unit.LATENCY, WRITE_LAT, Bare("lat", 8, 200_000),
+               Target("<=", 1.2)),
+    Comparison("ucx-lat-8", Unit.LATENCY, UcxOnFabric("tag_lat", 8, 500_000), TAG_LAT,
+               Target("<=", 2.5)),
+    *(Comparison(f"pairs-{how}", Unit.LATENCY, replace(ONE_PAIR, test=f"lat-{how}"), ONE_PAIR,
+                 Target("<=", 1.5)) for how in ("among", "spread")),
+    *map(moved, [
+        *SHORT_SENDS,
+        Comparison("send-bw-1m", Unit.BANDWIDTH, SEND_BW, TAG_BW, Target(">=", 2)),
+        Comparison("write-bw-1m", Unit.BANDWIDTH, WRITE_BW, PUT_BW, Target(">=", 0.9)),
+        Comparison("read-bw-1m", Unit.BANDWIDTH, READ_BW, PUT_BW, Target(">=", 0.9)),
+        Comparison("write-lat-8", Unit.LATENCY, replace(WRITE_LAT, iterations=1_000_000), PUT_LAT,
+                   Target("<=", 1.5))]),
+    *(Comparison(f"used-bw-1m{suffix}", Unit.BANDWIDTH, Verbs("bw-read", MIB, 3000, memory=memory),
+                 Verbs("bw", MIB, 3000, memory=memory))
+      for suffix, memory in (("", "auto"), ("-move", "move"))),
+    Comparison("write-lat-8", Unit.LATENCY, WRITE_LAT, PUT_LAT),
     Comparison("write-lat-8-map", Unit.LATENCY, Perftest("ib_write_lat", 8, 1_000_000, mapped=True),
                PUT_LAT),
     Comparison("write-bw-1m-map", Unit.BANDWIDTH, Perftest("ib_write_bw", MIB, 15_000, mapped=True),
@@ -194,9 +242,16 @@ ROWS: list[Row] = [
     Comparison("srq-rate-8", Unit.RATE, EMULATED_SRQ, REAL_SRQ, Target(">=", 0.9)),
     SRQ_BUFFERS,
     Crossing("roce-bw-64k", Unit.BANDWIDTH, Perftest("ib_write_bw", 64 * KIB, 20_000), (),
-             Tool("iperf3, one TCP stream", "iperf3", "iperf3"), Target(">=", 0.5)),
+             IPERF, Target(">=", 0.5)),
     Crossing("roce-lat-8", Unit.LATENCY, Perftest("ib_send_lat", 8, 20_000), ("-e",),
              Tool("qperf tcp_lat", "qperf", "qperf"), Target("<=", 3)),
+    Crossing("iwarp-bw-64k", Unit.BANDWIDTH, IWARP_BW, ("-R",), IPERF, Target(">=", 0.8), "iwarp"),
+    Crossing("iwarp-bw-64k-move", Unit.BANDWIDTH, replace(IWARP_BW, memory="move"), ("-R",), IPERF,
+             wire="iwarp"),
+    *(Emulated(f"guest-{name}-{driver}", unit, work, driver) for name, unit, work in (
+        ("lat-8", Unit.LATENCY, Perftest("ib_send_lat", 8, 2000)),
+        ("bw-64k", Unit.BANDWIDTH, Perftest("ib_write_bw", 64 * KIB, 1000)))
+      for driver in ("rxe", "siw")),
     Comparison("rds-lat-1", Unit.LATENCY, QperfOnFabric("rds_lat", 1, 1), Qperf("tcp_lat", 1, 1),
                Target("<=", 1)),
     Comparison("rds-bw-64k", Unit.BANDWIDTH, QperfOnFabric("rds_bw", 64 * KIB, 1),

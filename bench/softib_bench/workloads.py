@@ -10,7 +10,7 @@ iterations, perftest rounds its own to 10 ns, and fi_pingpong has none.
 import math
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from . import BenchError
@@ -51,6 +51,10 @@ class Workload(ABC):
     def seconds_per_message(self, output: str) -> float:
         """Reads the client's standard output."""
 
+    @property
+    def server_address(self) -> str:
+        return self.server_host if isinstance(self, OnFabric) else LOOPBACK
+
     def environment(self) -> dict[str, str]:
         return {}
 
@@ -58,6 +62,8 @@ class Workload(ABC):
 @dataclass(frozen=True)
 class OnFabric(Workload):
     """Runs between two hosts of a fabric."""
+
+    memory: str = field(default="auto", kw_only=True)  # as `softib run` takes it
 
     server_host: ClassVar[str] = "node1"
     client_host: ClassVar[str] = "node2"
@@ -67,11 +73,45 @@ class OnFabric(Workload):
 
 
 @dataclass(frozen=True)
-class Ulp(OnFabric):
-    """libsoftib-ulp, through bench/ulp_perf.c, which is built with softib."""
+class Own(Workload):
+    """A program of bench/, which is built with softib. All take the same arguments."""
 
     package = ""
 
+    def server(self, port: int) -> list[str]:
+        return [self.program, self.test, str(port), str(self.size), str(self.iterations)]
+
+    def seconds_per_message(self, output: str) -> float:
+        return _positive(output.partition(" ")[0], output)
+
+
+@dataclass(frozen=True)
+class Bare(Own):
+    @property
+    def program(self) -> str:
+        return "vm_perf"
+
+    @property
+    def label(self) -> str:
+        return "bare process_vm_writev"
+
+    def client(self, port: int) -> list[str]:
+        return [*self.server(port), LOOPBACK]
+
+
+@dataclass(frozen=True)
+class Verbs(Own, OnFabric):
+    @property
+    def program(self) -> str:
+        return "verbs_perf"
+
+    @property
+    def label(self) -> str:
+        return f"verbs_perf {self.test}"
+
+
+@dataclass(frozen=True)
+class Ulp(Own, OnFabric):
     @property
     def program(self) -> str:
         return "ulp_perf"
@@ -79,12 +119,6 @@ class Ulp(OnFabric):
     @property
     def label(self) -> str:
         return f"libsoftib-ulp {self.test}"
-
-    def server(self, port: int) -> list[str]:
-        return [self.program, self.test, str(port), str(self.size), str(self.iterations)]
-
-    def seconds_per_message(self, output: str) -> float:
-        return _positive(output.partition(" ")[0], output)
 
     def receive_buffers(self, output: str) -> float:
         return _positive(output.partition(" ")[2], output)
@@ -145,9 +179,9 @@ class Qperf(Workload):
         return [self.program, "-lp", str(port)]
 
     def client(self, port: int) -> list[str]:
-        host = self.server_host if isinstance(self, OnFabric) else LOOPBACK
-        return [*self.server(port), host, "-uu", "-t", str(self.iterations), "-m", str(self.size),
-                "-sb", str(256 << 10 if self.test == "rds_bw" else 0), self.test, "quit"]
+        return [*self.server(port), self.server_address, "-uu", "-t", str(self.iterations),
+                "-m", str(self.size), "-sb", str(256 << 10 if self.test == "rds_bw" else 0),
+                self.test, "quit"]
 
     def seconds_per_message(self, output: str) -> float:
         found = re.search(r"= +(\S+) (ns|bytes/sec)", output)
@@ -181,12 +215,24 @@ class Ucx(Workload):
         return [self.program, "-p", str(port)]
 
     def client(self, port: int) -> list[str]:
-        return [*self.server(port), LOOPBACK, "-t", self.test, "-s", str(self.size),
+        return [*self.server(port), self.server_address, "-t", self.test, "-s", str(self.size),
                 "-n", str(self.iterations), "-w", str(self.iterations // 100), "-f", "-v"]
 
     def seconds_per_message(self, output: str) -> float:
         # The overall rate has the most digits. A ping-pong counts a message each way.
         return 1 / _column(output, "overall_mr", ",")
+
+
+@dataclass(frozen=True)
+class UcxOnFabric(Ucx, OnFabric):
+    """The same between two hosts, with no transport but the adapter."""
+
+    @property
+    def label(self) -> str:
+        return f"UCX rc_verbs {self.test}"
+
+    def environment(self) -> dict[str, str]:
+        return {"UCX_TLS": "rc_verbs,ud_verbs:aux"}
 
 
 @dataclass(frozen=True)

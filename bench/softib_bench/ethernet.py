@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-"""RoCE beside TCP, between two network namespaces that one veth pair joins."""
+"""RoCE and iWARP beside TCP, between two network namespaces that one veth pair joins."""
 
 import json
 import os
@@ -63,10 +63,11 @@ def run_pair(machines: tuple[Machine, Machine], serve: list[str], ask: list[str]
         return run(machines[1].command(*ask), {})
 
 
-def _over_roce(softib: Path, row: Crossing, machines: tuple[Machine, Machine]) -> float:
+def _over_softib(softib: Path, row: Crossing, machines: tuple[Machine, Machine]) -> float:
     with private_fabric(softib) as one, private_fabric(softib) as other:
         serve, ask = (["env", *map("=".join, fabric.environment.items()), os.fspath(softib), "run",
-                       "--roce", address, *row.softib.server(PORT), *row.options]
+                       f"--{row.wire}", address, "--memory", row.softib.memory,
+                       *row.softib.server(PORT), *row.options]
                       for fabric, address in zip((one, other), ADDRESSES))
         output = run_pair(machines, serve, [*ask, ADDRESSES[0]])
     return row.unit.convert(row.softib.seconds_per_message(output), row.softib.size)
@@ -97,6 +98,6 @@ def compare(softib: Path, row: Crossing, cores: tuple[int, int],
             softib_first: bool) -> tuple[float, float]:
     with _machines(cores) as machines:
         if softib_first:
-            return _over_roce(softib, row, machines), _over_tcp(row, machines)
+            return _over_softib(softib, row, machines), _over_tcp(row, machines)
         theirs = _over_tcp(row, machines)
-        return _over_roce(softib, row, machines), theirs
+        return _over_softib(softib, row, machines), theirs
