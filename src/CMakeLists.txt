@@ -57,7 +57,8 @@ softib_layer(hca USES softib_fabric softib_ipc ${CMAKE_DL_LIBS} SOURCES
   hca/qp_mcast.c hca/qp_modify.c hca/receive.c hca/requester.c hca/responder.c hca/rq.c
   hca/service.c hca/sq.c hca/srq.c hca/target.c hca/xrc.c
   hca/handoff.c hca/injection.c hca/reasons.c hca/strict.c
-  hca/memory/backing.c hca/memory/guarded.c hca/memory/keys.c hca/memory/maps.c hca/memory/pin.c
+  hca/memory/backing.c hca/memory/guarded.c hca/memory/keys.c hca/memory/maps.c
+  hca/memory/move.c hca/memory/pages.c hca/memory/pin.c
   hca/memory/reach.c hca/memory/relay.c hca/memory/view.c hca/memory/window.c)
 softib_layer(transport USES softib_hca SOURCES
   transport/direct/direct.c transport/direct/path.c)
@@ -105,7 +106,7 @@ add_library(softib_preload MODULE
   preload/verbs/context.c preload/verbs/cq.c preload/verbs/device.c preload/verbs/dlopen.c
   preload/verbs/domain.c preload/verbs/helpers.c preload/verbs/qp.c preload/verbs/query.c
   preload/verbs/batch.c preload/verbs/cq_ex.c preload/verbs/import.c preload/verbs/memory.c
-  preload/verbs/newer.c preload/verbs/parent.c preload/verbs/xrc.c
+  preload/verbs/mappings.c preload/verbs/newer.c preload/verbs/parent.c preload/verbs/xrc.c
   preload/verbs/unsupported.c)
 include(CheckStructHasMember)
 check_struct_has_member("struct ibv_qp_ex" wr_atomic_write infiniband/verbs.h HAVE_WR_ATOMIC_WRITE)

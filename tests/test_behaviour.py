@@ -29,6 +29,7 @@ WAYS = {
 SETTINGS = {
     **WAYS,
     "immediate": Setting(TO_NODE2, env={"SOFTIB_PLACEMENT": "immediate"}),
+    "move": Setting(TO_NODE2, memory="move", env={"SOFTIB_MOVES": "500"}),
     "one-process": Setting(("--one-process",)),
     "packet": replace(WAYS["copy"], wire="packet"),
     "packet-map": replace(WAYS["map"], wire="packet"),
@@ -38,9 +39,9 @@ SETTINGS = {
 # These groups start their own peers, so "one-process" would only repeat them.
 ABOUT_PROCESSES = {"kills", "stops", "process", "threads", "window_races"}
 # These take long, and would only repeat themselves in the other settings.
-ONLY_FOR = {"limits": {"copy", "packet"}, "kills": {*WAYS, "packet"},
+ONLY_FOR = {"limits": {"copy", "packet"}, "kills": {*WAYS, "move", "packet"},
             "huge": {"copy", "relay", "one-process", "packet"},
-            "memory": set(SETTINGS) - {"packet-map"}}
+            "mappings": {"copy", "move"}, "memory": set(SETTINGS) - {"packet-map"}}
 # Sanitizers slow these down severalfold, so under them one way stands for the rest.
 SANITIZED_ONLY_FOR = {"kills": {"map"}, "huge": {"relay"}, "memory": {"copy", "relay", "packet"},
                       "stops": {"copy"}, "transfers": {*WAYS, "packet", "packet-relay"}}
@@ -102,11 +103,12 @@ def test_atomics_stay_atomic_when_peers_use_different_ways(fabric):
                       "atomics/atomics_from_several_processes_lose_no_update"))
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_data_takes_the_intended_way_and_is_counted_at_the_ports(fabric, way):
+@pytest.mark.parametrize("setting, way", [
+    *zip(WAYS, WAYS), pytest.param("move", "map", marks=pytest.mark.plain_build)])
+def test_data_takes_the_intended_way_and_is_counted_at_the_ports(fabric, setting, way):
     written = 3 << 20  # by the test's longest write alone
-    suite = start(fabric, WAYS[way], "--linger", "transfers/rc_writes_of_every_size_arrive_whole",
-                  stdin=subprocess.PIPE)
+    suite = start(fabric, SETTINGS[setting], "--linger",
+                  "transfers/rc_writes_of_every_size_arrive_whole", stdin=subprocess.PIPE)
     suite.wait_for_output("test(s) run", TIMEOUT)
     process, = (entry for entry in fabric.status()["processes"] if entry["pid"] == suite.pid)
     expect_pass(suite)

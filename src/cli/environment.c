@@ -33,7 +33,7 @@ int environment_check(const struct arguments *arguments)
 {
 	const char *memory = memory_of(arguments), *placement = inherited(ENV_PLACEMENT, "auto");
 
-	const char *address = arguments->option[OPTION_ADDRESS];
+	const char *address = arguments->option[OPTION_ADDRESS], *moves = inherited(ENV_MOVES, "");
 	struct in_addr parsed;
 
 	if (address && (inet_pton(AF_INET, address, &parsed) != 1 || !parsed.s_addr ||
@@ -43,8 +43,11 @@ int environment_check(const struct arguments *arguments)
 			EINVAL,
 			"--address takes an IPv4 unicast address outside 127.0.0.0/8, not \"%s\"",
 			address);
-	if (strcasecmp(memory, "auto") != 0 && strcasecmp(memory, "relay") != 0)
-		return fail(EINVAL, "%s is auto or relay, not \"%s\"",
+	if (moves[strspn(moves, "0123456789")])
+		return fail(EINVAL, ENV_MOVES " is a whole number, not \"%s\"", moves);
+	if (strcasecmp(memory, "auto") != 0 && strcasecmp(memory, "move") != 0 &&
+	    strcasecmp(memory, "relay") != 0)
+		return fail(EINVAL, "%s is auto, move or relay, not \"%s\"",
 			    arguments->option[OPTION_MEMORY] ? "--memory" : ENV_MEMORY, memory);
 	if (strcasecmp(placement, "auto") != 0 && strcasecmp(placement, "immediate") != 0)
 		return fail(EINVAL, ENV_PLACEMENT " is auto or immediate, not \"%s\"", placement);

@@ -26,6 +26,7 @@ struct transport;
 struct hca_options {
 	const struct transport *transport;
 	bool relay_only; /* neither map nor copy memory, ours or a peer's */
+	bool moves_pages; /* see hca/memory/move.h */
 	bool strict; /* see hca/strict.h */
 	bool place_immediately; /* never leave a send's payload for the receiver's poll */
 };

@@ -47,12 +47,13 @@ static int check_range(const struct hca *hca, const struct region *region)
 	return 0;
 }
 
-static void publish(struct hca *hca, struct mr *mr, const struct region *region)
+static void publish(struct hca *hca, struct mr *mr, struct region *region)
 {
 	uint32_t key = mr->key;
 	struct local_key *local = key_entry(&hca->keys, key);
 	struct key_entry *shared = &hca->self->head->keys[key_slot(hca->keys.base, key)];
 
+	move_enter(&mr->span, hca, region);
 	local->region = shared->region = *region;
 	/* Pairs with the acquire in reach_check(). */
 	store_release(&shared->version, load_relaxed(&shared->version) + 1);
@@ -150,6 +151,7 @@ static void revoke_key(struct hca *hca, struct mr *mr)
 	await_senders(mr, local->sender);
 	for (unsigned steps = 0; !pins_are_clear(hca->self, mr->key, 0);)
 		backoff(&steps);
+	move_leave(&mr->span);
 	strict_count_region(hca, &local->region, -1);
 }
 

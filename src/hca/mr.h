@@ -3,6 +3,7 @@
 #ifndef SOFTIB_HCA_MR_H
 #define SOFTIB_HCA_MR_H
 
+#include "hca/memory/move.h"
 #include "hca/pd.h"
 
 #define ACCESS_NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
@@ -12,6 +13,7 @@ struct mr {
 	struct pd *pd;
 	uint32_t key; /* both the local and the remote one */
 	struct backing *backing;
+	struct span span;
 	struct dm *dm; /* the device memory that it is on, or NULL */
 	struct list windows; /* under hca.windows_lock */
 };

@@ -227,8 +227,9 @@ static enum outcome move_bytes(const struct arrival *arrival, const struct visit
 		else if (n == REACH_RELAY)
 			return relay(arrival, visit, receive);
 		else if (n == REACH_BUSY)
-			return answer(arrival, OUTCOME_BUSY,
-				      "another atomic operation is under way");
+			return answer(
+				arrival, OUTCOME_BUSY,
+				"another atomic operation, or a move of the pages, is under way");
 		else if (n == REACH_FAULT)
 			return answer(arrival, OUTCOME_OPERATION_ERROR,
 				      "registered memory has been unmapped or protected");

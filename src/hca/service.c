@@ -12,6 +12,7 @@
 #include "hca/context.h"
 #include "hca/handoff.h"
 #include "hca/injection.h"
+#include "hca/memory/move.h"
 #include "hca/memory/relay.h"
 #include "hca/requester.h"
 
@@ -251,13 +252,16 @@ static void *service_main(void *arg)
 	shorten_slice();
 	hca->self->head->tid = syscall(SYS_gettid);
 	service_hold_life(hca);
+	move_thread_begins();
 	sem_post(&service->started);
 
 	while (!service->stopping) {
 		uint64_t next = retry_stalls(service, fds[0].revents), now = clock_now();
 		struct timespec wait = to_timespec(next > now ? next - now : 0);
 
+		move_thread_sleeps();
 		ppoll(fds, ARRAY_SIZE(fds), next == NEVER ? NULL : &wait, NULL);
+		move_thread_wakes();
 		if (fds[0].revents & POLLNVAL) /* The program has closed our descriptors. */
 			break;
 		if (fds[0].revents)
@@ -267,6 +271,7 @@ static void *service_main(void *arg)
 			service_fail_adapter(hca, "the fabric has gone");
 		}
 	}
+	move_thread_ends();
 	return NULL;
 }
 

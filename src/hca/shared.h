@@ -323,7 +323,9 @@ static_assert(sizeof(struct qp_block) <= BLOCK_SIZE && sizeof(struct cq_block) <
 /* ---- The head ---- */
 
 #define PINS 64
-#define BACKINGS 1024
+#define OFFERS 1024 /* of the program's own files */
+#define MOVES 64 /* see hca/memory/move.h */
+#define BACKINGS (OFFERS + MOVES)
 #define FLOWS 65536
 
 struct arena_head {
@@ -338,6 +340,8 @@ struct arena_head {
 	bool relay_only, place_immediately;
 	uint32_t key_base; /* so that one process's keys seldom happen to work for another */
 	_Atomic uint32_t recv_epoch; /* rises when a key that a receive has used is revoked */
+	_Atomic uint32_t
+		remappings; /* odd while pages are changing places, and nobody may touch them */
 
 	OWN_LINE _Atomic uint64_t attention; /* buckets with something for the owner to see to */
 	_Atomic uint32_t relay_ready; /* jobs */

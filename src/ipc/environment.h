@@ -5,7 +5,8 @@
 
 #define ENV_FABRIC "SOFTIB_FABRIC" /* the fabric's directory */
 #define ENV_HOST "SOFTIB_HOST" /* the host's name; the first host if unset */
-#define ENV_MEMORY "SOFTIB_MEMORY" /* auto or relay */
+#define ENV_MEMORY "SOFTIB_MEMORY" /* auto, move or relay */
+#define ENV_MOVES "SOFTIB_MOVES" /* the budget of a process, with move */
 #define ENV_PLACEMENT "SOFTIB_PLACEMENT" /* auto or immediate */
 #define ENV_STRICT "SOFTIB_STRICT" /* 1 or 0 */
 #define ENV_ADDRESS "SOFTIB_ADDRESS" /* a real address that stands for the host, in a container */

@@ -8,6 +8,6 @@ add_executable(behaviour
   support/window.c
   transfers.c ordering.c atomics.c unreliable.c srq.c extended.c crowded.c
   states.c posting.c errors.c retries.c events.c
-  memory.c windows.c window_races.c limits.c huge.c process.c threads.c
+  mappings.c memory.c windows.c window_races.c limits.c huge.c process.c threads.c
   kills.c stops.c daemon.c)
 target_link_libraries(behaviour PRIVATE PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)

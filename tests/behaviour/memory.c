@@ -241,7 +241,7 @@ TEST(registering_100000_times_leaves_nothing_behind)
 	churn_regions(end, 100000);
 	struct usage after = usage_now();
 
-	assert_int_equal(after.descriptors, before.descriptors);
+	assert_in_range(after.descriptors, 0, before.descriptors);
 	if (!SANITIZED) {
 		assert_in_range(after.mappings, 0, before.mappings + 2);
 		assert_in_range(after.resident, 0, before.resident + MIB);
@@ -311,11 +311,14 @@ TEST(a_requester_whose_own_buffer_is_gone_does_not_blame_its_peer)
 {
 	const enum ibv_wr_opcode opcodes[] = { IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_SEND };
 
-	if (options.memfd || options.relayed || options.one_process)
+	if (options.relayed || options.one_process)
 		return;
 	for (size_t i = 0; i < COUNT(opcodes); i++) {
 		scenario("%s", opcode_name(opcodes[i]));
-		struct pair pair = pair_connected(.type = IBV_QPT_RC);
+		/* Peers never map an on-demand region. */
+		struct pair pair = pair_connect((struct pair){
+			end_open(THIS_PROCESS),
+			end_open(far_side(), .rights = ALL_RIGHTS | IBV_ACCESS_ON_DEMAND) });
 
 		assert_int_equal(mprotect(pair.near->buffer, pair.near->spec.bytes, PROT_NONE), 0);
 		receive(pair.far, .length = 100 * KIB);

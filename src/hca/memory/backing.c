@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/sys.h"
 #include "hca/hca.h"
-#include "hca/memory/maps.h"
+#include "hca/memory/move.h"
 
 struct backing {
 	struct list link;
@@ -59,9 +59,9 @@ static struct backing *offer(struct hca *hca, const struct mapping *mapping)
 	struct backing_entry *entries = hca->self->head->backings;
 	uint32_t slot = 0;
 
-	while (slot < BACKINGS && entries[slot].handle)
+	while (slot < OFFERS && entries[slot].handle)
 		slot++;
-	int fd = slot < BACKINGS ? open_file(mapping) : -1;
+	int fd = slot < OFFERS ? open_file(mapping) : -1;
 	if (fd < 0)
 		return NULL;
 
@@ -131,7 +131,7 @@ int backing_get(struct hca *hca, struct region *region, struct backing **out)
 				  region->length, region->address,
 				  writable ? "writable" : "readable");
 	if (err || hca->options.relay_only || !mapping.shared ||
-	    region->address + region->length > mapping.end)
+	    region->address + region->length > mapping.end || move_made(&mapping))
 		return 0;
 
 	struct backing *backing = find_or_offer(hca, &mapping);

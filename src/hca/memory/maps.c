@@ -25,6 +25,7 @@ struct maps_query {
 enum {
 	QUERY_READABLE = 1,
 	QUERY_WRITABLE = 2,
+	QUERY_EXECUTABLE = 4,
 	QUERY_SHARED = 8,
 };
 
@@ -53,6 +54,7 @@ static int find_by_query(int fd, uint64_t address, struct mapping *found)
 	found->offset = query.offset;
 	found->readable = query.flags & QUERY_READABLE;
 	found->writable = query.flags & QUERY_WRITABLE;
+	found->executable = query.flags & QUERY_EXECUTABLE;
 	found->shared = query.flags & QUERY_SHARED;
 	found->device = makedev(query.major, query.minor);
 	found->inode = query.inode;
@@ -72,6 +74,7 @@ int maps_parse_line(const char *line, struct mapping *found)
 		return -EPROTO;
 	found->readable = rest[1] == 'r';
 	found->writable = rest[2] == 'w';
+	found->executable = rest[3] == 'x';
 	found->shared = rest[4] == 's';
 	found->offset = strtoull(rest + 5, &rest, 16);
 
@@ -124,6 +127,22 @@ int maps_check(int *fd, uint64_t address, uint64_t length, bool writable, struct
 			err = -EFAULT;
 		at = found->end;
 	}
+	if (finder.text)
+		fclose(finder.text);
+	free(finder.line);
+	return err;
+}
+
+int maps_find_shared(dev_t device, ino_t inode, struct mapping *found)
+{
+	struct finder finder = { .text = fopen(OWN_MAPS, "rce") };
+	int err = finder.text ? -ENOENT : -errno;
+
+	while (err == -ENOENT && finder.text &&
+	       getline(&finder.line, &finder.line_size, finder.text) > 0)
+		if (!maps_parse_line(finder.line, found) && found->shared &&
+		    found->device == device && found->inode == inode)
+			err = 0;
 	if (finder.text)
 		fclose(finder.text);
 	free(finder.line);

@@ -16,10 +16,10 @@
 
 struct mapping {
 	uint64_t start, end, offset;
-	bool readable, writable, shared;
+	bool readable, writable, executable, shared;
 	dev_t device;
 	ino_t inode;
-	char path[PATH_MAX]; /* of a shared mapping's file */
+	char path[PATH_MAX]; /* of its file, or a name such as [heap] */
 };
 
 /* Reads one line of /proc/PID/maps. Returns 0 or -EPROTO. */
@@ -31,6 +31,9 @@ int maps_parse_line(const char *line, struct mapping *mapping);
  * if the kernel does not tell.
  */
 int maps_check(int *fd, uint64_t address, uint64_t length, bool writable, struct mapping *first);
+
+/* Finds the first shared mapping of a file. Returns 0; -ENOENT; or another -errno. */
+int maps_find_shared(dev_t device, ino_t inode, struct mapping *found);
 
 /*
  * Whether a range can be read, or written, without a signal; cheap enough to ask before a copy.

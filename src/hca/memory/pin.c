@@ -30,7 +30,7 @@ static uint32_t pin_user(struct hca *hca, const struct pin *pin, uint32_t key, r
 {
 	uint32_t holder = pin->holder;
 
-	if (!holder || (key ? pin->key != key : pin->qp != qp))
+	if (!holder || (key == ANY_KEY ? !pin->key : key ? pin->key != key : pin->qp != qp))
 		return 0;
 	return client_is_gone(hca, holder) ? 0 : holder;
 }

@@ -39,6 +39,8 @@ static inline void visit_end(struct visit *visit)
 	store_release(&visit->pin->holder, 0);
 }
 
+#define ANY_KEY UINT32_MAX /* which is never one */
+
 /*
  * After revoking: whether nobody is using @key, or is visiting @qp; one is 0. Only the owner asks
  * about a queue pair. Does not wait for long.

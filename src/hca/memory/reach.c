@@ -11,6 +11,9 @@
 
 #define WORD sizeof(uint64_t)
 
+/* Fewer mapped bytes than this are not worth a second system call for the others. */
+#define MAPPED_PART_MIN (32 * KIB)
+
 /* Whether one system call's stores become visible in the order of its spans. */
 #if defined(__x86_64__) || defined(__i386__)
 #define STORES_ARE_ORDERED true
@@ -21,7 +24,7 @@
 /* The remote side of an access. */
 struct place {
 	const struct visit *visit;
-	uint32_t key;
+	uint32_t key, remappings;
 	struct grant grant;
 	uint64_t address; /* in the owner */
 	char *mapped; /* the same bytes in this process, or NULL to go through the kernel */
@@ -126,8 +129,9 @@ static bool grant_holds(const struct place *place)
 	return entry->key == place->key && entry->version == place->grant.version;
 }
 
-/* Says in the pin what we are about to do, then checks that it is still allowed. */
-static bool announce(const struct place *place, const struct plan *plan)
+/* Says in the pin what we are about to do, then checks that it is still allowed. Returns 0 if so.
+ */
+static int announce(const struct place *place, const struct plan *plan)
 {
 	struct pin *pin = place->visit->pin;
 	uint64_t address = place->address;
@@ -140,7 +144,13 @@ static bool announce(const struct place *place, const struct plan *plan)
 	}
 	store_relaxed(&pin->firm, place->mapped && !guarded_works());
 	pin->key = place->key;
-	return grant_holds(place) && visit_is_valid(place->visit);
+	if (unlikely(!visit_is_valid(place->visit)))
+		return REACH_STALE;
+	if (unlikely(!grant_holds(place)))
+		return REACH_REFUSED;
+	return likely(place->visit->peer->head->remappings == (place->remappings & ~1u)) ?
+		       0 :
+		       REACH_BUSY;
 }
 
 static int move_mapped(const struct place *place, const struct plan *plan,
@@ -222,8 +232,11 @@ static int transfer(const struct place *place, bool write, bool ordered, const s
 		iov_gather(plan.tail_bytes, data, offset + plan.body, plan.tail);
 		local[pieces] = (struct iovec){ plan.tail_bytes, plan.tail };
 	}
-	if (unlikely(!announce(place, &plan)))
-		return visit_is_valid(place->visit) ? REACH_REFUSED : REACH_STALE;
+
+	int err = announce(place, &plan);
+
+	if (unlikely(err))
+		return err;
 	return place->mapped ? move_mapped(place, &plan, local, pieces, write) :
 			       move_by_kernel(place, &plan, local, pieces, write);
 }
@@ -273,6 +286,7 @@ static bool locate(const struct visit *visit, const struct access *access, struc
 		return false;
 	place->visit = visit;
 	place->key = access->key;
+	place->remappings = load_acquire(&visit->peer->head->remappings);
 	place->address = region->address + (access->iova - region->iova);
 	place->mapped = NULL;
 	return true;
@@ -288,34 +302,57 @@ static int perform_here(struct place *place, const struct access *access, const 
 	return perform(place, access, data, offset);
 }
 
+/* How many of the access's first bytes go the same way. It sets .mapped if that is through @view.
+ */
+static uint32_t fit_view(struct place *place, const struct view *view, uint32_t length)
+{
+	uint64_t start = place->address, end = start + length;
+	uint64_t first = MAX(start, view->address), last = MIN(end, view->address + view->length);
+
+	if (unlikely(first != start || last != end) && last < first + MAPPED_PART_MIN)
+		return length;
+	if (unlikely(first != start))
+		return first - start;
+	place->mapped = view_at(view, start);
+	return last - start;
+}
+
+static int perform_there(struct place *place, const struct access *whole, const struct iovec *data,
+			 size_t offset)
+{
+	struct peer *peer = place->visit->peer;
+	struct view *view =
+		place->grant.region.backing ? view_get(peer, &place->grant.region) : NULL;
+	struct access access = *whole;
+
+	if (view)
+		access.length = fit_view(place, view, access.length);
+
+	int n = place->mapped || load_relaxed(&peer->copy_works) ?
+			perform(place, &access, data, offset) :
+			REACH_RELAY;
+
+	if (view)
+		view_put(view);
+	return n;
+}
+
 int reach(const struct visit *visit, const struct access *access, const struct iovec *data,
 	  size_t offset)
 {
 	struct peer *peer = visit->peer;
 	struct place place;
-	struct view *view;
-	enum way way = WAY_MAP;
-	int n;
 
 	if (!locate(visit, access, &place))
 		return visit_is_valid(visit) ? REACH_REFUSED : REACH_STALE;
 	if (peer->relay_only)
 		return REACH_RELAY;
 
-	if (peer == peer->hca->self) {
-		n = perform_here(&place, access, data, offset);
-	} else if (place.grant.region.backing && (view = view_get(peer, &place.grant.region))) {
-		place.mapped = view_at(view, place.address);
-		n = perform(&place, access, data, offset);
-		view_put(view);
-	} else if (load_relaxed(&peer->copy_works)) {
-		way = WAY_COPY;
-		n = perform(&place, access, data, offset);
-	} else {
-		return REACH_RELAY;
-	}
+	int n = peer == peer->hca->self ? perform_here(&place, access, data, offset) :
+					  perform_there(&place, access, data, offset);
+
 	if (n > 0)
-		add_relaxed(&peer->hca->entry->moved[way], n);
+		add_relaxed(&peer->hca->entry->moved[place.mapped ? WAY_MAP : WAY_COPY], n);
 	return n;
 }
 

@@ -81,8 +81,7 @@ struct view *view_get(struct peer *peer, const struct region *region)
 	if (!view && !(view = view_open(peer, slot, handle)))
 		return NULL;
 
-	struct region mapped = { .iova = view->address, .length = view->length };
-	if (view->base && region_covers(&mapped, region->address, region->length))
+	if (view->base)
 		return view;
 	view_put(view);
 	return NULL;

@@ -13,7 +13,8 @@ struct view {
 	uint64_t address, length;
 };
 
-/* Returns a view that holds all of @region, to be given to view_put(), or NULL. */
+/* Returns the view of @region's backing, to be given to view_put(), or NULL. Moved pages may be
+ * only part of a region. */
 struct view *view_get(struct peer *peer, const struct region *region);
 
 static inline void view_put(struct view *view)

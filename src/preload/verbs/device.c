@@ -34,6 +34,12 @@ static void unlock_devices(void)
 	pthread_mutex_unlock(&devices_lock);
 }
 
+static void prepare_to_fork(void)
+{
+	lock_devices();
+	move_before_fork();
+}
+
 /* The child has no service thread and is not the client; it attaches anew if it opens a device. */
 static void forget_attachments(void)
 {
@@ -45,6 +51,7 @@ static void forget_attachments(void)
 			vcontext_disown(context);
 		list_init(&device->contexts);
 	}
+	move_forget();
 	unlock_devices();
 }
 
@@ -73,7 +80,7 @@ __attribute__((destructor)) static void report_at_exit(void)
 static void set_up(void)
 {
 	guarded_init();
-	pthread_atfork(lock_devices, unlock_devices, forget_attachments);
+	pthread_atfork(prepare_to_fork, unlock_devices, forget_attachments);
 }
 
 static struct vdevice *device_for(const char *fabric, const struct node *node, bool is_iwarp)
@@ -191,6 +198,7 @@ static int open_context(struct vdevice *device, struct vcontext **out)
 		.transport = &direct_transport,
 		.strict = setting_is(ENV_STRICT, "1"),
 		.relay_only = setting_is(ENV_MEMORY, "relay"),
+		.moves_pages = setting_is(ENV_MEMORY, "move"),
 		.place_immediately = setting_is(ENV_PLACEMENT, "immediate"),
 	};
 	int err = 0;
