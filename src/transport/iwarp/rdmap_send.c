@@ -19,7 +19,7 @@ static void emit(struct rdmap *rdmap, struct queue *out, struct segment segment,
 
 	segment.is_last = true;
 	out->end += fpdu_begin(&segment, fpdu);
-	if (segment.length)
+	if (payload)
 		memcpy(segment.payload, payload, segment.length);
 	fpdu_seal(fpdu, rdmap->terms.has_crc);
 	rdmap->sent++;
