@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 # What other projects build against: the headers, pkg-config files and a CMake package. All of it
-# finds the installation from its own path.
+# finds the installation from its own path. The manual and the completion are installed here too.
 include(CMakePackageConfigHelpers)
 
 # softib_public_library(TARGET NAME DESCRIPTION) installs TARGET as libsoftib-NAME, which
@@ -30,3 +30,8 @@ install(EXPORT softib NAMESPACE softib:: FILE softib-targets.cmake DESTINATION "
 write_basic_package_version_file(softib-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_SOURCE_DIR}/cmake/softib-config.cmake"
   "${PROJECT_BINARY_DIR}/softib-config-version.cmake" DESTINATION "${package_dir}")
+
+install(FILES README.md COPYING.md COPYING.BSD-2-Clause COPYING.GPL-2.0 TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
+install(FILES src/cli/completion.bash RENAME softib
+  DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")

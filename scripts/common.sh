@@ -6,8 +6,11 @@ CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # The distribution's modules belong to this interpreter, which may not be the first on PATH.
 PYTHON=/usr/bin/python3
 
-BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libibverbs-dev librdmacm-dev libibumad-dev
-	libjson-c-dev libssl-dev libzstd-dev libinih-dev libisal-dev libmnl-dev scdoc)
+LIBRARY_PACKAGES=(libc6-dev libibverbs-dev librdmacm-dev libibumad-dev libjson-c-dev libssl-dev
+	libzstd-dev libinih-dev libisal-dev libmnl-dev)
+BUILD_PACKAGES=(gcc cmake ninja-build pkg-config scdoc "${LIBRARY_PACKAGES[@]}")
+CROSS_PACKAGES=(gcc-aarch64-linux-gnu cmake ninja-build pkg-config scdoc)
+DEB_PACKAGES=("${BUILD_PACKAGES[@]}" dpkg-dev file)
 DEMO_PACKAGES=("${BUILD_PACKAGES[@]}" ibverbs-utils perftest zstd)
 FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev libopenmpi-dev clang libclang-rt-dev)
 GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod iproute2 ibverbs-providers xz-utils util-linux
@@ -15,7 +18,7 @@ GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod iproute2 ibverbs-providers x
 TEST_PACKAGES=("${DEMO_PACKAGES[@]}" "${FUZZ_PACKAGES[@]}" "${GUEST_PACKAGES[@]}"
 	python3-pyverbs
 	python3-pytest python3-pytest-xdist infiniband-diags opensm qperf rdmacm-utils ucx-utils
-	libfabric-bin binutils util-linux mount procps g++
+	libfabric-bin binutils util-linux mount procps g++ bash-completion groff-base
 	openmpi-bin netpipe-openmpi fio gdb valgrind tshark nftables iperf3 iputils-ping)
 LINT_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy flake8 mypy shellcheck)
 
@@ -39,10 +42,15 @@ quietly() {
 # Looks for what a Debian package provides, so that a copy from elsewhere counts too.
 have() {
 	case $1 in
+	bash-completion) test -e /usr/share/bash-completion/bash_completion ;;
 	binutils) command -v readelf ;;
+	debootstrap) PATH=$PATH:/usr/sbin command -v debootstrap ;;
+	dpkg-dev) command -v dpkg-shlibdeps ;;
+	gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
 	python3-pytest-xdist) "$PYTHON" -c "import xdist" ;;
 	busybox-static) command -v busybox && ! ldd "$(command -v busybox)" ;;
 	flake8 | mypy | python3-*) "$PYTHON" -c "import ${1#python3-}" ;;
+	groff-base) command -v groff ;;
 	ibverbs-providers) test -e /etc/libibverbs.d/siw.driver ;;
 	ibverbs-utils) command -v ibv_rc_pingpong ;;
 	infiniband-diags) PATH=$PATH:/usr/sbin command -v ibstat ;;

@@ -1,0 +1,179 @@
+softib(1)
+
+; SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+
+# NAME
+
+softib - an InfiniBand subnet in user space, for unmodified RDMA programs
+
+# SYNOPSIS
+
+*softib* _COMMAND_ [_OPTION_...]
+
+*softib* *--help*|*--version*
+
+# DESCRIPTION
+
+softib gives programs that use libibverbs, librdmacm or libibumad a whole subnet
+on one machine, with no adapter, kernel module or root.
+
+A _fabric_ is one subnet, one daemon and one directory, and belongs to one user.
+By default it has the hosts _node1_ to _node8_ on one switch, each with the
+adapter _sib0_. The hosts share the machine's files and processors.
+
+It works by *LD_PRELOAD*, so static and setuid programs are out of reach.
+
+# COMMANDS
+
+*run* [--] _COMMAND_...
+	Become _COMMAND_, on a host. If the fabric is not up, start one that ends a
+	second after its last user.
+
+*up*
+	Start a fabric that stays, or make a running one stay.
+
+*down*
+	End the fabric, or remove what a killed one left.
+
+*status*
+	Show hosts, ports, counters, processes and queue pairs, and the cause of each
+	refused verb and failed request.
+
+*addr* _NAME_
+	Print a host's IP address.
+
+*env*
+	Print the environment that *run* sets, as shell commands. It starts no fabric.
+
+*doctor*
+	Try what softib relies on, and say what each lack costs.
+
+*link* down|up _NAME_[:_PORT_]
+	Cut or restore the cables of a host or a switch.
+
+*fault* _RULE_|load _FILE_|list|clear
+	Lose, delay or corrupt packets, or force errors. *softib fault --help* lists
+	the rules.
+
+*capture* _FILE_
+	Write the packets of the packet wire as pcap, until interrupted.
+
+*mpirun* -np _N_ [_OPTION OF OPEN MPI_...] _PROGRAM_...
+	Run an Open MPI job over the fabric, one rank a host.
+
+*ipoib*
+	See *softib-ipoib*(1).
+
+*netpipe*
+	See *softib-netpipe*(1).
+
+*offload*
+	See *softib-offload*(1).
+
+*rds*
+	See *softib-rds*(1).
+
+# OPTIONS
+
+## Of all but the last four
+
+*--fabric* _DIR_
+	The fabric's directory. The default is *SOFTIB_FABRIC*, or else
+	/dev/shm/softib-_UID_.
+
+*--help*
+	List the command's options.
+
+## Of run and env
+
+*--host* _NAME_
+	The host to be on. The default is the first, or inside another *run* that
+	one's host.
+
+*--address* _IP_
+	An address of this container that stands for the host. The default is all of
+	its own.
+
+## Of run, env and mpirun
+
+*--memory* auto|relay
+	How to reach peers' memory. With *relay*, no process reads or writes
+	another's.
+
+*--strict*
+	Report what works here and may not on hardware.
+
+## Of run and mpirun
+
+*--private*
+	Make a fabric for this command alone. Calls of *softib* inside it join that
+	one.
+
+## Of up, run and mpirun
+
+*--topology* _FILE_|star:_N_|fattree:_N_
+	The subnet. A file is in the format of *ibnetdiscover*(8) or of ibsim. The
+	default is star:8.
+
+*--sm* builtin|none
+	The subnet manager. *none* leaves the ports for *opensm*(8) to configure.
+
+*--profile* default|no-srq|no-windows|minimal|_FILE_
+	The adapters' limits and capabilities.
+
+*--wire* direct|packet
+	The packet wire is slower, and can be given faults and captured. The default
+	is *direct*.
+
+*--roce* _ADDRESS_
+	Instead of a subnet, one RoCEv2 adapter on this IP address of the machine.
+	RoCE has no authentication: use it on a network that you trust.
+
+*--iwarp* _ADDRESS_
+	The same, but an iWARP adapter, which uses TCP.
+
+*--mpa* _LIST_
+	What that adapter asks of its peers: any of *crc*, *revision-1* and *no-rtr*.
+
+*--faults* _FILE_
+	Rules for *fault*, one a line, to be in force from the start.
+
+## Of status
+
+*--json*
+	Print everything, as JSON.
+
+# ENVIRONMENT
+
+*SOFTIB_FABRIC*, *SOFTIB_HOST*, *SOFTIB_MEMORY*, *SOFTIB_STRICT*
+	As the options of those names. *run* sets them for its program.
+
+*SOFTIB_LOG*
+	*off*, *error* (the default), or *warn*, which prints the cause of each refused
+	verb and failed send.
+
+*SOFTIB_PLACEMENT*
+	*immediate* puts a short send's payload in its buffer before the send
+	completes, instead of when the receiver polls.
+
+# EXIT STATUS
+
+0 on success, 2 for a bad command line, and 1 for any other failure. *run* has its
+program's status, or 127 if that is not found and 126 if it cannot be run.
+
+# EXAMPLE
+
+In two terminals:
+
+```
+softib run --host node1 ib_write_bw
+softib run --host node2 ib_write_bw node1
+```
+
+# SEE ALSO
+
+*softib-ulp*(7), *ibv_devinfo*(1)
+
+The full manual is in share/doc/softib, under the installation's prefix. It starts
+at README.md, and docs/limits.md leads to all limits and differences from
+hardware.
