@@ -52,7 +52,7 @@ def licence_of(path):
 def test_every_source_file_names_its_licence():
     folders = ".ci", "bench", "examples", "include", "kernel", "scripts", "src", "tests"
     paths = [path for folder in folders for path in (CHECKOUT / folder).rglob("*")
-             if path.is_file() and (path.suffix in (".c", ".h", ".py", ".sh", "")
+             if path.is_file() and (path.suffix in (".c", ".h", ".py", ".sh", ".bash", "")
                                     or path.name == "CMakeLists.txt")
              and not path.name.endswith(".mod.c")]  # Kbuild writes those
     assert paths
@@ -60,10 +60,44 @@ def test_every_source_file_names_its_licence():
             if licence_of(path).encode() not in path.read_bytes()[:120]] == []
 
 
+def exports(path):
+    """Each symbol that a library defines, and its default version, if it has one."""
+    symbols = subprocess.check_output(["nm", "--dynamic", "--defined-only", path], text=True)
+    return dict(re.findall(r" [^A] (\w+)(?:@@(\S+))?$", symbols, re.MULTILINE))
+
+
+def system_exports(name):
+    return exports(subprocess.check_output(["cc", f"-print-file-name={name}"], text=True).strip())
+
+
+preloaded = pytest.mark.parametrize("name", ["libsoftib.so", "libsoftib-rds.so"])
+
+
 @pytest.mark.plain_build
-def test_the_library_needs_only_libc(installation):
-    needed = re.findall(r"\(NEEDED\).*\[(.+)\]", readelf("--dynamic", installation.library))
+@preloaded
+def test_a_preloaded_library_needs_only_libc(installation, name):
+    dynamic = readelf("--dynamic", installation.library.with_name(name))
+    needed = re.findall(r"\(NEEDED\).*\[(.+)\]", dynamic)
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+
+
+@pytest.mark.plain_build
+@preloaded
+def test_a_preloaded_library_exports_only_what_it_stands_in_for(installation, name):
+    ours = exports(installation.library.with_name(name))
+    theirs = {*system_exports("libc.so.6"), *system_exports("libibverbs.so.1")}
+    newer_verbs = {symbol for symbol, version in ours.items()
+                   if re.match("_?ibv_", symbol) and version.startswith("IBVERBS_")}
+    assert "connect" in ours
+    assert set(ours) - theirs - newer_verbs == set()
+
+
+@pytest.mark.plain_build
+def test_the_verbs_have_the_versions_that_libibverbs_gives_them(installation):
+    ours, real = exports(installation.library), system_exports("libibverbs.so.1")
+    public = {symbol for symbol in ours.keys() & real.keys() if "PRIVATE" not in real[symbol]}
+    assert "ibv_open_device" in public
+    assert [symbol for symbol in sorted(public) if ours[symbol] != real[symbol]] == []
 
 
 @pytest.mark.plain_build
