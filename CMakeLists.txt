@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(softib VERSION 0.1.0 LANGUAGES C
   DESCRIPTION "The OpenFabrics InfiniBand stack in user space")
 
@@ -44,3 +44,4 @@ add_subdirectory(man)
 if(SOFTIB_TESTS)
   add_subdirectory(tests)
 endif()
+include(cmake/Deb.cmake)
