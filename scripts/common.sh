@@ -11,6 +11,7 @@ LIBRARY_PACKAGES=(libc6-dev libibverbs-dev librdmacm-dev libibumad-dev libjson-c
 BUILD_PACKAGES=(gcc cmake ninja-build pkg-config scdoc "${LIBRARY_PACKAGES[@]}")
 CROSS_PACKAGES=(gcc-aarch64-linux-gnu cmake ninja-build pkg-config scdoc)
 DEB_PACKAGES=("${BUILD_PACKAGES[@]}" dpkg-dev file)
+INSTALL_PACKAGES=("${DEB_PACKAGES[@]}" git debootstrap perftest iproute2 util-linux mount)
 DEMO_PACKAGES=("${BUILD_PACKAGES[@]}" ibverbs-utils perftest zstd)
 FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev libopenmpi-dev clang libclang-rt-dev)
 GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod iproute2 ibverbs-providers xz-utils util-linux
@@ -142,4 +143,21 @@ build_tree() {
 
 build_fuzzers() {
 	CC=clang build_tree build-fuzz tests/fuzz/all -DSOFTIB_TESTS=ON -DSOFTIB_FUZZ=ON
+}
+
+build_for_tests() {
+	build_tree build all -DSOFTIB_TESTS=ON
+	CC=gcc build_tree build-sanitize all -DSOFTIB_TESTS=ON -DSOFTIB_SANITIZE=address,undefined
+	build_fuzzers
+}
+
+# wait_for_server PID: for a listener on the port that perftest and the ping-pongs use by default.
+# Connecting to find out would use up the one connection that the server accepts.
+wait_for_server() {
+	local pattern
+	printf -v pattern ':%04X 0*:0000 0A' 18515
+	until grep -qs "$pattern" /proc/net/tcp /proc/net/tcp6; do
+		kill -0 "$1" 2>/dev/null || return 1
+		sleep 0.02
+	done
 }

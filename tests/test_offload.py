@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import CHECKOUT
+from harness.documents import examples
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PROFILES = ["default", "no-srq", "no-windows", "minimal"]
@@ -479,9 +480,7 @@ def test_the_readme_shows_the_example_which_is_short():
 
 @pytest.mark.plain_build
 def test_the_tutorials_commands_work(cold):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (CHECKOUT / "docs/tutorial.md").read_text(),
-                        re.MULTILINE | re.DOTALL)
-    installing, *steps = blocks
+    installing, *steps = examples("docs/tutorial.md")
     assert "cmake --install" in installing
     prefix = cold.fabric.installation.prefix
     with cold.fabric.spawn_outside("bash", "-eo", "pipefail", "-c", "".join(steps),
