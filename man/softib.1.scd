@@ -96,9 +96,10 @@ It works by *LD_PRELOAD*, so static and setuid programs are out of reach.
 
 ## Of run, env and mpirun
 
-*--memory* auto|relay
-	How to reach peers' memory. With *relay*, no process reads or writes
-	another's.
+*--memory* auto|move|relay
+	How to reach peers' memory. *move* puts registered pages on a memfd, which
+	peers map; it is faster, and has hazards that docs/adapter.md lists. With
+	*relay*, no process reads or writes another's.
 
 *--strict*
 	Report what works here and may not on hardware.
