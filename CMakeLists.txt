@@ -34,6 +34,9 @@ if(SOFTIB_SANITIZE)
   add_compile_options(-g1 -fsanitize=${SOFTIB_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SOFTIB_SANITIZE})
+  if(NOT SOFTIB_FUZZ)
+    add_compile_options(-Og) # Optimizing would take longer than it saves in the tests.
+  endif()
 endif()
 
 include(cmake/Packaging.cmake)
