@@ -2,6 +2,7 @@
 """Options and fixtures for every test. Most tests need only `fabric`: see harness/fabric.py."""
 
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -17,14 +18,43 @@ def pytest_addoption(parser):
     parser.addoption("--fuzz-dir", type=Path, default=CHECKOUT / "build-fuzz",
                      help="the CMake build tree that holds the fuzzers")
     parser.addoption("--seed", default="1", help="for the behaviour suite's random moments")
+    parser.addoption("--thorough", action="store_true",
+                     help="also run the combinations that mostly repeat others")
+
+
+def repetitions(items, sanitized):
+    samples = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("thorough"):
+            yield item
+        elif sanitized and item.get_closest_marker("sampled"):
+            samples[item.function].append(item)
+    for cases in samples.values():
+        yield from cases[1:-1]
+
+
+def is_in_guest(item):
+    return any(mark.args == ("guest",) for mark in item.iter_markers("xdist_group"))
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if Build.under_test(config).sanitized:
-        unsuited = [item for item in items if item.get_closest_marker("plain_build")]
-        config.hook.pytest_deselected(items=unsuited)
-        items[:] = [item for item in items if item not in unsuited]
+    sanitized = Build.under_test(config).sanitized
+    unsuited = {item for item in items if sanitized and item.get_closest_marker("plain_build")}
+    if not config.getoption("thorough"):
+        unsuited.update(repetitions([item for item in items if item not in unsuited], sanitized))
+    config.hook.pytest_deselected(items=list(unsuited))
+    # One worker has all of the guest's tests, so it starts with them.
+    items[:] = sorted((item for item in items if item not in unsuited), key=is_in_guest,
+                      reverse=True)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item):
+    """Ends the guest after its last test, since even an idle one takes time from the others."""
+    if guest := (item.funcargs or {}).get("guest"):
+        if item is [other for other in item.session.items if "guest" in other.fixturenames][-1]:
+            guest.close()
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -42,9 +42,21 @@ ABOUT_PROCESSES = {"kills", "stops", "process", "threads", "window_races"}
 ONLY_FOR = {"limits": {"copy", "packet"}, "kills": {*WAYS, "move", "packet"},
             "huge": {"copy", "relay", "one-process", "packet"},
             "mappings": {"copy", "move"}, "memory": set(SETTINGS) - {"packet-map"}}
-# Sanitizers slow these down severalfold, so under them one way stands for the rest.
-SANITIZED_ONLY_FOR = {"kills": {"map"}, "huge": {"relay"}, "memory": {"copy", "relay", "packet"},
-                      "stops": {"copy"}, "transfers": {*WAYS, "packet", "packet-relay"}}
+# These groups are about queues, states and timers, which know little of how the bytes move.
+ABOUT_QUEUES = {"crowded", "events", "extended", "posting", "process", "retries", "srq", "states",
+                "threads", "unreliable"}
+# Only --thorough runs these groups in these settings.
+REPEATS = {**dict.fromkeys(ABOUT_QUEUES, {"packet-map", "packet-relay"}),
+           "retries": {"map", "relay", "immediate", "one-process", "packet-map", "packet-relay"},
+           "stops": {"immediate", "packet-map", "packet-relay"},
+           "window_races": {"immediate", "packet-map", "packet-relay"},
+           "huge": {"one-process"}}
+# Sanitizers make each process slow to start, so under them a few settings stand for the rest.
+SANITIZED_ONLY_FOR = {**dict.fromkeys(ABOUT_QUEUES, {"copy", "packet"}),
+                      "kills": {"map"}, "huge": {"relay"}, "limits": {"copy"}, "stops": {"copy"},
+                      "memory": {"copy", "relay", "packet"}, "errors": {"copy", "relay", "packet"},
+                      "ordering": {"map", "packet"}, "window_races": {"map", "packet"},
+                      "transfers": {*WAYS, "packet-relay"}}
 
 
 def groups(config):
@@ -58,7 +70,8 @@ def groups(config):
 
 def marks(setting, group):
     sanitized = SANITIZED_ONLY_FOR.get(group, {*WAYS, "packet"})
-    return [] if setting in sanitized else [pytest.mark.plain_build]
+    return ([pytest.mark.plain_build] * (setting not in sanitized)
+            + [pytest.mark.thorough] * (setting in REPEATS.get(group, ())))
 
 
 def pytest_generate_tests(metafunc):

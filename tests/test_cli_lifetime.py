@@ -88,6 +88,7 @@ def test_a_fabric_that_run_started_ends_by_itself(cold_fabric):
     wait_until(lambda: has_ended(status["pid"]), "the daemon to end")
 
 
+@pytest.mark.plain_build
 @pytest.mark.parametrize("script", [
     f"sleep {LONGER_THAN_LINGER}; ibv_devices",
     f"(sleep {LONGER_THAN_LINGER}; ibv_devices) &",

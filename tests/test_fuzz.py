@@ -12,7 +12,7 @@ import pytest
 from harness import Build
 
 RUNS = 100_000
-SECONDS = 2
+SECONDS = 1  # libFuzzer stops when a whole second more has passed
 
 pytestmark = pytest.mark.plain_build  # the fuzzers have a tree and sanitizers of their own
 

@@ -97,6 +97,7 @@ def groups(fabric, host=None):
     return re.findall(r"MGID\.+(\S+)", fabric.run("saquery", "-g", host=host).stdout)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mode, profile, wire, mtu", [
     ("connected", "default", "direct", 65520), ("datagram", "default", "direct", 4092),
     ("connected", "no-srq", "direct", 65520), ("connected", "minimal", "packet", 65520)])

@@ -78,6 +78,7 @@ def test_every_mode_carries_intact_messages_in_every_pattern(fabric, op, complet
     assert fabric.counters("node1")["xmit_bytes"] < to_server
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("profile", ["default", "no-srq", "no-windows", "minimal", "frugal"])
 def test_it_runs_under_every_profile(cold_fabric, profile):
     if profile == "frugal":

@@ -239,6 +239,7 @@ def connect_to_localhost(client, localhost, port, blocking, by_trial):
     return client(f"finish(c, ('{localhost}', {port}))")
 
 
+@pytest.mark.sampled
 @each_localhost
 @each_mode
 @each_search
@@ -254,6 +255,7 @@ def test_localhost_finds_the_server_on_its_own_host(start, node1, node2, localho
     assert node2("s.accept()") == node1("s.accept()") == errno.EAGAIN
 
 
+@pytest.mark.sampled
 @each_localhost
 @each_mode
 @each_search
@@ -267,6 +269,7 @@ def test_localhost_still_reaches_a_real_service(node1, localhost, blocking, by_t
         assert select.select([service], [], [], 0)[0] == []
 
 
+@pytest.mark.sampled
 @each_localhost
 @each_mode
 @each_search

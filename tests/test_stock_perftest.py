@@ -70,7 +70,8 @@ def test_options(fabric, command):
 
 # perftest spends up to half a second on timing its clock for each size, so -a is used sparingly.
 @pytest.mark.plain_build
-@pytest.mark.parametrize("program", ["ib_write_bw", "ib_read_bw", "ib_send_lat"])
+@pytest.mark.parametrize("program", [
+    "ib_write_bw", "ib_read_bw", pytest.param("ib_send_lat", marks=pytest.mark.thorough)])
 def test_all_sizes(fabric, program):
     assert check(fabric, TWO_HOSTS, f"{program} -a", ITERATIONS_PER_SIZE) == ALL_SIZES
 
@@ -94,6 +95,7 @@ def test_relayed(fabric, command):
     assert len(check(fabric, RELAYED, command)) == 1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw", "ib_read_bw"])
 def test_relayed_messages_of_several_mebibytes(fabric, program):
     size = 5 * 2**20 + 1

@@ -65,6 +65,7 @@ def test_qperf_within_one_host(fabric, test):
     check(fabric, ONE_HOST, test)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("test", ["rc_bi_bw", "rc_rdma_read_bw", "ver_rc_fetch_add"])
 def test_qperf_relayed(fabric, test):
     check(fabric, RELAYED, test)

@@ -82,6 +82,7 @@ def test_pingpong_addressed_by_gid(fabric, program):
     check_pingpong(fabric, TWO_HOSTS, program, "-c", "-g", 0, size=64)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("options", ["-c", "-c -e"])
 @pytest.mark.parametrize("program", PINGPONG_SIZES)
 def test_pingpong_relayed(fabric, program, options):

@@ -6,6 +6,7 @@ import re
 import pytest
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("wire", ["direct", "packet"])
 @pytest.mark.parametrize("memory", ["auto", "relay"])
 def test_a_random_walk_neither_crashes_nor_hangs_nor_leaks(cold_fabric, wire, memory):
