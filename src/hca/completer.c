@@ -5,23 +5,19 @@
 
 #include <string.h>
 
-void sq_complete(struct qp *qp, enum ibv_wc_status status)
+void sq_report(struct qp *qp, uint64_t wr_id, enum ibv_wc_opcode opcode, uint32_t length,
+	       enum ibv_wc_status status)
 {
-	const struct wqe *wqe = sq_wqe(&qp->sq, qp->sq.next++);
-
-	if (!wqe->signalled && likely(status == IBV_WC_SUCCESS))
-		return;
-
 	cq_lock(qp->send_cq);
 	if (unlikely(qp->sq.shared)) /* Earlier requests have completed in the shared ring. */
 		cq_settle_locked(qp->send_cq);
 	struct local_cqe *entry = cq_push(qp->send_cq);
 	if (likely(entry))
 		*entry = (struct local_cqe){
-			.wc = { .wr_id = wqe->wr_id,
+			.wc = { .wr_id = wr_id,
 				.status = status,
-				.opcode = wqe->wc_opcode,
-				.byte_len = wqe->request.length,
+				.opcode = opcode,
+				.byte_len = length,
 				.qp_num = qp->qpn },
 			.qp = qp,
 			.retire = qp->sq.next,
@@ -30,6 +26,14 @@ void sq_complete(struct qp *qp, enum ibv_wc_status status)
 			.is_send = true,
 		};
 	cq_unlock(qp->send_cq, status == IBV_WC_SUCCESS ? NEWS_PLAIN : NEWS_ERROR);
+}
+
+void sq_complete(struct qp *qp, enum ibv_wc_status status)
+{
+	const struct wqe *wqe = sq_wqe(&qp->sq, qp->sq.next++);
+
+	if (wqe->signalled || unlikely(status != IBV_WC_SUCCESS))
+		sq_report(qp, wqe->wr_id, wqe->wc_opcode, wqe->request.length, status);
 }
 
 void sq_abandon(struct qp *qp)

@@ -9,6 +9,9 @@
 
 /* Completes the oldest request. Any status but success is reported, signalled or not. */
 void sq_complete(struct qp *qp, enum ibv_wc_status status);
+/* Only adds the completion, for the request that sq.next has just passed. */
+void sq_report(struct qp *qp, uint64_t wr_id, enum ibv_wc_opcode opcode, uint32_t length,
+	       enum ibv_wc_status status);
 
 /* Ends the attempts at the oldest request, which stays queued. */
 void sq_abandon(struct qp *qp);

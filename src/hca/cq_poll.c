@@ -283,20 +283,20 @@ static bool is_empty(const struct cq *cq)
 	return !shared_at(cq, 0) && !load_relaxed(&cq->local_count);
 }
 
+/*
+ * Idling may give the processor away for long. A caller that was told "empty" after that would see
+ * the peer's disconnection before the last message that it sent.
+ */
+static inline bool stays_empty(struct cq *cq)
+{
+	return is_empty(cq) && (!service_idle(cq->hca) || is_empty(cq));
+}
+
 static inline __attribute__((always_inline)) int take(struct cq *cq, int count, struct ibv_wc *wc,
 						      uint64_t *stamp)
 {
 	int n = 0;
 
-	if (is_empty(cq)) {
-		service_idle(cq->hca);
-		/*
-		 * That may have given the processor away for long. A caller that was told "empty"
-		 * now would see the peer's disconnection before the last message that it sent.
-		 */
-		if (is_empty(cq))
-			return 0;
-	}
 	spin_lock(&cq->lock);
 	uint32_t waiting = load_relaxed(&cq->local_count);
 	if (waiting && unlikely(shared_at(cq, cq->view.size - waiting)))
@@ -308,14 +308,19 @@ static inline __attribute__((always_inline)) int take(struct cq *cq, int count, 
 	return n;
 }
 
-int cq_poll(struct cq *cq, int count, struct ibv_wc *wc)
+static APART WHOLE int take_many(struct cq *cq, int count, struct ibv_wc *wc)
 {
 	return take(cq, count, wc, NULL);
 }
 
+int cq_poll(struct cq *cq, int count, struct ibv_wc *wc)
+{
+	return stays_empty(cq) ? 0 : take_many(cq, count, wc);
+}
+
 bool cq_poll_one(struct cq *cq, struct ibv_wc *wc, uint64_t *stamp)
 {
-	return cq->view.stamped ? take(cq, 1, wc, stamp) : cq_poll(cq, 1, wc);
+	return cq->view.stamped ? !stays_empty(cq) && take(cq, 1, wc, stamp) : cq_poll(cq, 1, wc);
 }
 
 APART void cq_settle_locked(struct cq *cq)

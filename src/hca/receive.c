@@ -128,6 +128,12 @@ static COLD enum outcome resume(struct hold *hold, union took took)
 	return OUTCOME_DONE;
 }
 
+static inline enum outcome take_new(struct hold *hold, union took took)
+{
+	return hold->target->rq.srq ? take_shared(hold, took.count) :
+				      take_ticket(hold, took.next, took.count);
+}
+
 static inline enum outcome take_receive(struct hold *hold)
 {
 	const struct target *target = hold->target;
@@ -136,8 +142,7 @@ static inline enum outcome take_receive(struct hold *hold)
 	if (unlikely(took.count != target->block->done))
 		return resume(hold, took);
 	hold->arrival->progress->moved = hold->arrival->request->offset;
-	return target->rq.srq ? take_shared(hold, took.count) :
-				take_ticket(hold, took.next, took.count);
+	return take_new(hold, took);
 }
 
 static uint32_t bytes_skipped(const struct arrival *arrival)
@@ -311,6 +316,23 @@ enum outcome receive_admit(const struct arrival *arrival, struct receive *receiv
 		outcome = admit_held(&hold, receive, held);
 	hold_end(&hold);
 	return outcome;
+}
+
+bool receive_at_once(const struct arrival *arrival)
+{
+	const struct target *target = arrival->target;
+	struct hold hold;
+
+	if (unlikely(target->peer->place_immediately || hold_begin(&hold, arrival) != OUTCOME_DONE))
+		return false;
+
+	union took took = { .word = load_relaxed(&target->block->took) };
+	bool is_done = likely(took.count == target->block->done) &&
+		       likely(take_new(&hold, took) == OUTCOME_DONE) &&
+		       likely(ticket_suffices(&hold)) && likely(carry_along(&hold));
+
+	hold_end(&hold);
+	return is_done;
 }
 
 static enum outcome reserve_held(struct hold *hold)

@@ -18,6 +18,10 @@ struct receive {
  */
 enum outcome receive_admit(const struct arrival *arrival, struct receive *receive, bool *held);
 
+/* All of it, for a send that can travel with its completion. If not, it may leave a receive
+ * reserved. */
+bool receive_at_once(const struct arrival *arrival);
+
 /*
  * For a send that has something to do before it may complete: takes a receive and checks it.
  * Unless the result is an error, the receive stays reserved for receive_admit().

@@ -91,13 +91,26 @@ struct progress {
 	struct relayed relayed;
 };
 
+/* The commonest request: a plain send or write on RC, from one buffer, that fits one packet. */
+struct short_request {
+	struct iovec data;
+	uint64_t address;
+	uint32_t key;
+	bool is_send;
+};
+
 struct qp;
 
-/* What a wire provides. Both are called with the send queue locked. */
+/* What a wire provides. All are called with the send queue locked. */
 struct transport {
 	/* Takes the request as far as it can go without waiting, and is called again if need be. */
 	enum outcome (*carry)(struct qp *qp, const struct request *request,
 			      struct progress *progress);
+	/*
+	 * Carries a request that nothing is ahead of, if all is well and it need not wait.
+	 * Otherwise it returns false, and the request goes the long way. It may be NULL.
+	 */
+	bool (*carry_at_once)(struct qp *qp, const struct short_request *request);
 	/* Gives up the request in progress, and everything in qp->wire. */
 	void (*forget)(struct qp *qp);
 };

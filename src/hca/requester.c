@@ -305,6 +305,56 @@ static APART void run_with_daemon(struct qp *qp)
 	}
 }
 
+static inline bool is_short(const struct qp *qp, const struct ibv_send_wr *wr)
+{
+	const struct sq *sq = &qp->sq;
+
+	return sq->has_shortcut && (wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_RDMA_WRITE) &&
+	       wr->num_sge == 1 && !(wr->send_flags & ~(IBV_SEND_SIGNALED | IBV_SEND_INLINE)) &&
+	       sq->next == sq->tail && sq->tail - load_acquire(&sq->retired) < sq->depth &&
+	       qp_state(qp) == IBV_QPS_RTS;
+}
+
+static inline void *find_short_data(struct qp *qp, const struct ibv_send_wr *wr)
+{
+	const struct ibv_sge *sge = wr->sg_list;
+
+	if (wr->send_flags & IBV_SEND_INLINE)
+		return sge->length <= qp->sq.max_inline ? (void *)(uintptr_t)sge->addr : NULL;
+
+	void *bytes = key_use(&qp->hca->keys, sge, qp->pd->number, 0, qp->qpn, false);
+
+	return bytes && !(key_entry(&qp->hca->keys, sge->lkey)->region.access &
+			  IBV_ACCESS_ON_DEMAND) ?
+		       bytes :
+		       NULL;
+}
+
+bool requester_at_once(struct qp *qp, const struct ibv_send_wr *wr)
+{
+	struct sq *sq = &qp->sq;
+
+	if (!is_short(qp, wr))
+		return false;
+
+	struct short_request request = { { find_short_data(qp, wr), wr->sg_list->length },
+					 wr->wr.rdma.remote_addr,
+					 wr->wr.rdma.rkey,
+					 wr->opcode == IBV_WR_SEND };
+	bool is_signalled = sq->signal_all || (wr->send_flags & IBV_SEND_SIGNALED);
+
+	if (is_signalled)
+		sq->arrivals = cq_arrivals(qp->send_cq);
+	if (!request.data.iov_base || !qp->hca->options.transport->carry_at_once(qp, &request))
+		return false;
+	sq->psn = (sq->psn + 1) & PSN_MASK;
+	sq->next = ++sq->tail;
+	if (is_signalled)
+		sq_report(qp, wr->wr_id, request.is_send ? IBV_WC_SEND : IBV_WC_RDMA_WRITE,
+			  request.data.iov_len, IBV_WC_SUCCESS);
+	return true;
+}
+
 void requester_run(struct qp *qp)
 {
 	struct sq *sq = &qp->sq;

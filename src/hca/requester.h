@@ -14,4 +14,10 @@
 /* The caller holds the send queue's lock. Never waits for a peer. */
 void requester_run(struct qp *qp);
 
+/*
+ * Carries out and completes a request without queueing it, if it is a struct short_request and the
+ * queue is empty. Otherwise it returns false, having refused nothing.
+ */
+bool requester_at_once(struct qp *qp, const struct ibv_send_wr *wr);
+
 #endif

@@ -316,6 +316,35 @@ enum outcome responder_run(const struct arrival *arrival)
 		       outcome;
 }
 
+static inline bool write_at_once(const struct arrival *arrival)
+{
+	const struct target *target = arrival->target;
+	struct visit visit = { target->peer, target->ref, &target->block->gate, target->gate,
+			       NULL };
+	struct access access = remote_access(arrival);
+
+	if (!(target->terms.access & access.rights) || !visit_claim(&visit))
+		return false;
+
+	bool is_done = reach_at_once(&visit, &access, arrival->request->data);
+
+	if (is_done)
+		responder_advance(arrival);
+	visit_end(&visit);
+	return is_done;
+}
+
+bool responder_at_once(const struct arrival *arrival)
+{
+	const struct target *target = arrival->target;
+
+	if (unlikely(arrival->request->psn != load_relaxed(&target->block->expected_psn) ||
+		     (target->gate & (GATE_STATE | GATE_ESTABLISHED)) == IBV_QPS_RTR))
+		return false;
+	return arrival->request->traits & DOES_SEND ? receive_at_once(arrival) :
+						      write_at_once(arrival);
+}
+
 /* Makes arrival->target the shared receive queue that the request names. */
 static enum outcome find_dock(const struct arrival *arrival)
 {

@@ -26,7 +26,6 @@
 #define TIME_SLICE (100 * USEC)
 
 enum {
-	POLLS_PER_RETRY = 32,
 	POLLS_BEFORE_YIELD = 2048, /* some microseconds */
 	POLLS_BEFORE_YIELD_CROWDED = POLLS_PER_RETRY,
 };
@@ -98,10 +97,8 @@ static void retry_first(struct service *service, uint64_t time)
 	}
 }
 
-APART void service_idle(struct hca *hca)
+APART void service_lend(struct hca *hca)
 {
-	if (++idle_polls % POLLS_PER_RETRY != 1)
-		return;
 	if (load_relaxed(&hca->self->head->relay_ready))
 		relay_serve(hca);
 	/* An early retry uses up no count, so it only finds sooner what the timer would. */

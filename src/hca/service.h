@@ -70,9 +70,20 @@ void service_unstall(struct hca *hca, struct stall *stall);
  * Lends the thread of a poll that found nothing: it does the same work without waiting for a
  * wake-up, and gives the processor away if it keeps coming back.
  */
-void service_idle(struct hca *hca);
+void service_lend(struct hca *hca);
+
+#define POLLS_PER_RETRY 32
 
 extern THREAD_LOCAL unsigned idle_polls;
+
+/* A poll has found nothing. Returns whether its thread has been lent. */
+static inline bool service_idle(struct hca *hca)
+{
+	if (likely(++idle_polls % POLLS_PER_RETRY != 1))
+		return false;
+	service_lend(hca);
+	return true;
+}
 
 /* The calling thread has just done something useful. */
 static inline void service_busy(void)

@@ -77,6 +77,8 @@ int sq_init(struct sq *sq, struct hca *hca, const struct qp_spec *spec)
 	uint32_t slots = pow2_ceil(cap->max_send_wr);
 	*sq = (struct sq){
 		.signal_all = spec->signal_all,
+		.has_shortcut = spec->type == IBV_QPT_RC && hca->options.transport->carry_at_once &&
+				!hca->options.strict,
 		.depth = cap->max_send_wr ? MIN(slots, hca_limit(hca, LIMIT_QP_WR)) : 0,
 		.max_sge = MAX(cap->max_send_sge, 1),
 		.max_inline =
@@ -236,6 +238,11 @@ void sq_end(struct qp *qp)
 {
 	if (likely(!qp->sq.stalled) || qp_state(qp) != IBV_QPS_RTS)
 		requester_run(qp);
+	sq_leave(qp);
+}
+
+void sq_leave(struct qp *qp)
+{
 	spin_unlock(&qp->sq.lock);
 	service_busy();
 }

@@ -20,6 +20,7 @@ struct sq {
 	struct spinlock lock;
 	bool stalled; /* the request at .next waits for a retry */
 	bool signal_all;
+	bool has_shortcut; /* for requester_at_once() */
 	uint32_t tail; /* where the next post goes */
 	uint32_t next; /* the oldest request that has not completed */
 	_Atomic uint32_t retired; /* slots before this one may be used again */
@@ -63,5 +64,7 @@ int sq_add(struct qp *qp, const struct ibv_send_wr *wr, const struct ibv_ah_attr
 /* Instead of sq_add(), for IBV_WR_BIND_MW. Of @wr it reads no pointer. */
 int sq_add_bind(struct qp *qp, const struct ibv_send_wr *wr, const struct bind *bind);
 void sq_end(struct qp *qp);
+/* Instead of that, if nothing has been added. */
+void sq_leave(struct qp *qp);
 
 #endif

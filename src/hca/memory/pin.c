@@ -6,7 +6,7 @@
 /* A running requester is usually out within this many steps of backoff(). */
 #define PATIENCE 204
 
-bool visit_begin(struct visit *visit)
+bool visit_claim(struct visit *visit)
 {
 	struct hca *hca = visit->peer->hca;
 
@@ -17,7 +17,7 @@ bool visit_begin(struct visit *visit)
 
 		if ((!holder || client_is_gone(hca, holder)) &&
 		    atomic_compare_exchange_strong(&pin->holder, &holder, hca->id)) {
-			pin->qp = visit->qp;
+			store_relaxed(&pin->qp, visit->qp);
 			visit->pin = pin;
 			return true;
 		}

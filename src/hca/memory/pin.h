@@ -25,8 +25,16 @@ struct visit {
 	struct pin *pin;
 };
 
-/* Claims a pin. Returns false if all are taken. */
-bool visit_begin(struct visit *visit);
+/* Claims a pin. Returns false if all are taken. A full fence has to follow before any check. */
+bool visit_claim(struct visit *visit);
+
+static inline bool visit_begin(struct visit *visit)
+{
+	bool has_pin = visit_claim(visit);
+
+	fence_full();
+	return has_pin;
+}
 
 static inline bool visit_is_valid(const struct visit *visit)
 {

@@ -143,7 +143,8 @@ static int announce(const struct place *place, const struct plan *plan)
 		address += plan->length[i];
 	}
 	store_relaxed(&pin->firm, place->mapped && !guarded_works());
-	pin->key = place->key;
+	store_release(&pin->key, place->key);
+	fence_full();
 	if (unlikely(!visit_is_valid(place->visit)))
 		return REACH_STALE;
 	if (unlikely(!grant_holds(place)))
@@ -354,6 +355,29 @@ int reach(const struct visit *visit, const struct access *access, const struct i
 	if (n > 0)
 		add_relaxed(&peer->hca->entry->moved[place.mapped ? WAY_MAP : WAY_COPY], n);
 	return n;
+}
+
+bool reach_at_once(const struct visit *visit, const struct access *access, const struct iovec *data)
+{
+	struct peer *peer = visit->peer;
+	struct place place;
+
+	if (!locate(visit, access, &place) || !place.grant.region.backing || peer->relay_only ||
+	    peer == peer->hca->self)
+		return false;
+
+	struct view *view = view_get(peer, &place.grant.region);
+
+	if (!view)
+		return false;
+
+	bool is_done = fit_view(&place, view, access->length) == access->length && place.mapped &&
+		       transfer(&place, true, true, data, 0, access->length) == (int)access->length;
+
+	view_put(view);
+	if (is_done)
+		add_relaxed(&peer->hca->entry->moved[WAY_MAP], access->length);
+	return is_done;
 }
 
 int reach_own(const struct visit *visit, const struct access *access, const struct iovec *data)

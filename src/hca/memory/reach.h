@@ -44,6 +44,10 @@ const char *reach_check(const struct peer *peer, const struct access *access, st
 int reach(const struct visit *visit, const struct access *access, const struct iovec *data,
 	  size_t offset);
 
+/* The same, only if all of it is mapped here; and then visit_claim() is enough. */
+bool reach_at_once(const struct visit *visit, const struct access *access,
+		   const struct iovec *data);
+
 /* The same for the owner, on behalf of a requester that was told REACH_RELAY. */
 int reach_own(const struct visit *visit, const struct access *access, const struct iovec *data);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Queue pairs and shared receive queues. */
+#include "hca/requester.h"
 #include "preload/verbs/objects.h"
 
 #define INIT_ATTRIBUTES_KNOWN                                                          \
@@ -214,6 +215,19 @@ int vqp_add(struct qp *qp, const struct ibv_send_wr *wr)
 	return add(qp, wr);
 }
 
+/* The send queue is locked, and this unlocks it. */
+static APART WHOLE int post_in_turn(struct qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	int err = 0;
+
+	for (; wr && likely(!(err = add(qp, wr))); wr = wr->next)
+		;
+	if (unlikely(err))
+		*bad = wr;
+	sq_end(qp);
+	return to_errno(err);
+}
+
 WHOLE int verbs_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct qp *qp = &container_of(ibv, struct vqp, ibv)->qp;
@@ -224,15 +238,11 @@ WHOLE int verbs_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv
 		return to_errno(err);
 	}
 	sq_begin(qp);
-	for (; wr; wr = wr->next) {
-		err = add(qp, wr);
-		if (unlikely(err)) {
-			*bad = wr;
-			break;
-		}
-	}
-	sq_end(qp);
-	return to_errno(err);
+	for (; wr; wr = wr->next)
+		if (!requester_at_once(qp, wr))
+			return post_in_turn(qp, wr, bad);
+	sq_leave(qp);
+	return 0;
 }
 
 WHOLE int verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)

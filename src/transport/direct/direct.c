@@ -212,6 +212,43 @@ static WHOLE enum outcome direct_carry(struct qp *qp, const struct request *requ
 					carry_connected(qp, request, progress);
 }
 
+/* With @traits a constant, the compiler leaves out all that the responder does for other requests.
+ */
+static inline bool carry_short(struct qp *qp, struct path *path, const struct short_request *it,
+			       unsigned traits)
+{
+	const struct request request = { .traits = traits,
+					 .length = it->data.iov_len,
+					 .psn = qp->sq.psn,
+					 .packets = 1,
+					 .data = &it->data,
+					 .remote = { .address = it->address, .key = it->key } };
+	const struct origin origin = { .qpn = qp->qpn,
+				       .lid = path->origin.lid,
+				       .type = IBV_QPT_RC,
+				       .sl = path->origin.sl,
+				       .dlid_path_bits = path->origin.dlid_path_bits };
+	struct progress progress;
+
+	if (!responder_at_once(&(struct arrival){ &path->target, &path->target, &origin, &request,
+						  &progress }))
+		return false;
+	flow_count(path->flow, &origin, &request, qp->attr.ah_attr.is_global);
+	return true;
+}
+
+static WHOLE bool direct_carry_at_once(struct qp *qp, const struct short_request *request)
+{
+	struct path *path = qp->wire;
+
+	/* The responder checks that the target is current, under its lock or its pin. */
+	if (unlikely(!path || request->data.iov_len - 1 >= path->short_max ||
+		     path->epoch != load_acquire(qp->hca->subnet.epoch)))
+		return false;
+	return request->is_send ? carry_short(qp, path, request, DOES_SEND) :
+				  carry_short(qp, path, request, DOES_WRITE);
+}
+
 static void direct_forget(struct qp *qp)
 {
 	struct datagram_wire *wire = qp->wire;
@@ -231,5 +268,6 @@ static void direct_forget(struct qp *qp)
 
 const struct transport direct_transport = {
 	.carry = direct_carry,
+	.carry_at_once = direct_carry_at_once,
 	.forget = direct_forget,
 };

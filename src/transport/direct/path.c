@@ -100,6 +100,7 @@ APART enum outcome path_resolve(struct path *path, struct qp *qp, const char **w
 
 	flow_end(path, hca);
 	path->usable = false;
+	path->short_max = 0;
 	path->epoch = load_acquire(hca->subnet.epoch);
 	path->from_port = hca_port(hca, qp->attr.port_num);
 	describe_sender(path, qp);
@@ -121,6 +122,8 @@ APART enum outcome path_resolve(struct path *path, struct qp *qp, const char **w
 	path->usable = true;
 	if (path->to.port == NO_PORT && (path->flow = arena_flow_alloc(hca)))
 		flow_aim(path->flow, path);
+	if (path->flow && qp->type == IBV_QPT_RC)
+		path->short_max = mtu_bytes(MIN(path->origin.mtu, path->target.terms.mtu));
 	return OUTCOME_DONE;
 }
 
@@ -147,16 +150,16 @@ struct traffic request_traffic(const struct request *request, const struct origi
 			(request->traits & (HAS_IMMEDIATE | INVALIDATES) ? IMMEDIATE : 0));
 }
 
-static inline void flow_count(struct flow *flow, const struct path *path,
-			      const struct request *request, bool global)
+void flow_count(struct flow *flow, const struct origin *origin, const struct request *request,
+		bool global)
 {
-	flow_add(flow, FLOW_OUT, request_traffic(request, &path->origin, global));
+	flow_add(flow, FLOW_OUT, request_traffic(request, origin, global));
 	if (request->traits & FETCHES)
 		flow_add(
 			flow, FLOW_BACK,
 			packets_of(request->packets, global,
 				   align_up(request->length, 4) + MIN(request->packets, 2) * AETH));
-	else if (is_reliable(path->origin.type))
+	else if (is_reliable(origin->type))
 		flow_add(flow, FLOW_BACK, packets_of(1, global, AETH));
 }
 
@@ -166,14 +169,14 @@ static COLD void count_at_once(const struct path *path, const struct qp *qp,
 	struct flow once = { 0 };
 
 	flow_aim(&once, path);
-	flow_count(&once, path, request, global);
+	flow_count(&once, &path->origin, request, global);
 	flow_fold(&once, &qp->hca->subnet);
 }
 
 void path_count(struct path *path, const struct qp *qp, const struct request *request, bool global)
 {
 	if (likely(path->flow))
-		flow_count(path->flow, path, request, global);
+		flow_count(path->flow, &path->origin, request, global);
 	else
 		count_at_once(path, qp, request, global);
 }

@@ -17,6 +17,7 @@ struct path {
 	struct destination to;
 	uint32_t epoch;
 	bool usable;
+	uint16_t short_max; /* bytes in one packet; 0 if its requests are not counted by a flow */
 	uint32_t from_port, to_port; /* the latter is NO_PORT if there is no route */
 	struct origin origin;
 	struct target target;
@@ -40,6 +41,8 @@ void path_close(struct path *path, struct qp *qp);
 struct traffic request_traffic(const struct request *request, const struct origin *origin,
 			       bool global);
 
+void flow_count(struct flow *flow, const struct origin *origin, const struct request *request,
+		bool global);
 /* Counts a request that has crossed the path. */
 void path_count(struct path *path, const struct qp *qp, const struct request *request, bool global);
 
