@@ -36,7 +36,7 @@ function(softib_layer name)
 endfunction()
 
 softib_layer(base USES Threads::Threads SOURCES
-  base/hash.c base/log.c base/names.c base/spinlock.c base/sys.c base/timer.c)
+  base/biased_lock.c base/hash.c base/log.c base/names.c base/spinlock.c base/sys.c base/timer.c)
 softib_layer(wire USES softib_base SOURCES wire/envelope.c wire/packet.c)
 softib_layer(icrc USES softib_wire PkgConfig::ISAL SOURCES wire/icrc.c)
 softib_layer(mpa USES softib_base PkgConfig::ISAL SOURCES wire/iwarp.c)
@@ -58,7 +58,7 @@ softib_layer(hca USES softib_fabric softib_ipc ${CMAKE_DL_LIBS} SOURCES
   hca/service.c hca/sq.c hca/srq.c hca/target.c hca/xrc.c
   hca/handoff.c hca/injection.c hca/reasons.c hca/strict.c
   hca/memory/backing.c hca/memory/guarded.c hca/memory/keys.c hca/memory/maps.c
-  hca/memory/move.c hca/memory/pages.c hca/memory/pin.c
+  hca/memory/help.c hca/memory/move.c hca/memory/pages.c hca/memory/pin.c
   hca/memory/reach.c hca/memory/relay.c hca/memory/view.c hca/memory/window.c)
 softib_layer(transport USES softib_hca SOURCES
   transport/direct/direct.c transport/direct/path.c)

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "base/clock.h"
@@ -161,4 +162,11 @@ bool process_is_stopped(pid_t pid)
 		closedir(tasks);
 	pthread_setcancelstate(cancel, NULL);
 	return stopped;
+}
+
+unsigned sys_thread_count(void)
+{
+	struct stat tasks;
+
+	return stat("/proc/self/task", &tasks) || tasks.st_nlink < 2 ? 0 : tasks.st_nlink - 2;
 }

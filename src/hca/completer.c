@@ -2,6 +2,7 @@
 #include "hca/completer.h"
 
 #include "hca/handoff.h"
+#include "hca/memory/help.h"
 
 #include <string.h>
 
@@ -40,6 +41,8 @@ void sq_abandon(struct qp *qp)
 {
 	struct sq *sq = &qp->sq;
 
+	if (sq->progress.awaits_helper)
+		help_await(qp->hca);
 	relay_abandon(&sq->progress.relayed);
 	qp->hca->options.transport->forget(qp);
 	memset(&sq->progress, 0, sizeof(sq->progress));
@@ -68,11 +71,11 @@ static bool flush_own_queue(struct qp *qp, bool report)
 {
 	struct rq *rq = &qp->own_rq;
 
-	spin_lock(&rq->lock);
+	biased_lock(&rq->lock);
 	bool any = report && rq->released != rq->posted;
 	while (any && rq->released != rq->posted)
 		flush_receive(qp, rq->released);
-	spin_unlock(&rq->lock);
+	biased_unlock(&rq->lock);
 	qp->receives_flushed = true;
 	return any;
 }
@@ -119,7 +122,7 @@ void rq_flush(struct qp *qp)
 
 bool qp_flush(struct qp *qp)
 {
-	if (!handoff_recall(qp))
+	if (!handoff_recall(qp) || (qp->sq.progress.awaits_helper && !help_is_over(qp->hca)))
 		return false;
 	sq_abandon(qp);
 	while (qp->sq.next != qp->sq.tail)

@@ -29,7 +29,7 @@ struct cq {
 	struct hca *hca;
 	struct cq_view view;
 
-	struct spinlock lock;
+	struct biased_lock lock;
 	_Atomic uint32_t head; /* of the shared ring */
 	struct local_cqe *local;
 	uint64_t *stamps; /* one for each of those, or NULL */
@@ -81,7 +81,7 @@ enum cq_news {
 
 static inline void cq_lock(struct cq *cq)
 {
-	spin_lock(&cq->lock);
+	biased_lock(&cq->lock);
 }
 
 /* The entry to fill. If the queue is full it overruns, and the result is NULL. */

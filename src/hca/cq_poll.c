@@ -78,7 +78,7 @@ void cq_unlock(struct cq *cq, enum cq_news news)
 	/* The two rings together hold no more than the program was promised. */
 	if (news && count > 1 && unlikely(shared_at(cq, cq->view.size - count)))
 		overrun(cq);
-	spin_unlock(&cq->lock);
+	biased_unlock(&cq->lock);
 	if (news && cq->view.channel && cq_fire(&cq->view, cq->hca->id, news == NEWS_ERROR))
 		cq_signal(&cq->view, cq->hca);
 }
@@ -297,13 +297,13 @@ static inline __attribute__((always_inline)) int take(struct cq *cq, int count, 
 {
 	int n = 0;
 
-	spin_lock(&cq->lock);
+	biased_lock(&cq->lock);
 	uint32_t waiting = load_relaxed(&cq->local_count);
 	if (waiting && unlikely(shared_at(cq, cq->view.size - waiting)))
 		overrun(cq);
 	while (n < count && take_one(cq, &wc[n], stamp))
 		n++;
-	spin_unlock(&cq->lock);
+	biased_unlock(&cq->lock);
 	service_busy();
 	return n;
 }

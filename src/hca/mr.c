@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "hca/dm.h"
-#include "hca/memory/pin.h"
+#include "hca/memory/help.h"
 #include "hca/mw.h"
 #include "hca/strict.h"
 
@@ -120,8 +120,8 @@ static void settle_receives(struct mr *mr, uint32_t receiver)
 /* A send queue checks its keys whenever it is locked, so it is enough to see it unlocked once. */
 static void await_sender(struct qp *qp)
 {
-	spin_lock(&qp->sq.lock);
-	spin_unlock(&qp->sq.lock);
+	biased_lock(&qp->sq.lock);
+	biased_unlock(&qp->sq.lock);
 }
 
 static void await_senders(struct mr *mr, uint32_t sender)
@@ -131,7 +131,7 @@ static void await_senders(struct mr *mr, uint32_t sender)
 
 	if (sender == USERS_MANY) {
 		list_for_each(struct qp, qp, &context->objects[OBJECT_QP], object.link)
-			if (qp->sq.lock.held)
+			if (biased_may_be_held(&qp->sq.lock))
 				await_sender(qp);
 	} else if (sender && (only = qp_find(context->hca, sender))) {
 		await_sender(only);
@@ -149,6 +149,8 @@ static void revoke_key(struct hca *hca, struct mr *mr)
 	settle_receives(mr, local->receiver);
 	local->placing = 0;
 	await_senders(mr, local->sender);
+	if (local->sender)
+		help_await(hca);
 	for (unsigned steps = 0; !pins_are_clear(hca->self, mr->key, 0);)
 		backoff(&steps);
 	move_leave(&mr->span);

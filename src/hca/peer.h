@@ -21,6 +21,7 @@ struct peer {
 	bool relay_only, place_immediately;
 
 	atomic_bool copy_works; /* the kernel lets us at its memory */
+	atomic_uint help_skips, help_pause; /* see hca/memory/help.c */
 	atomic_uint users;
 	pthread_mutex_t lock; /* for making mappings */
 	char *_Atomic segments[SEGMENTS];

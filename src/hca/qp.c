@@ -320,12 +320,12 @@ int qp_init(struct qp *qp, struct pd *pd, const struct qp_spec *spec)
 
 static void retire(struct qp *qp)
 {
-	spin_lock(&qp->sq.lock);
+	biased_lock(&qp->sq.lock);
 	life_end(qp);
 	cq_lock(qp->recv_cq);
 	qp->hca->qps[qp->qpn % QPS_MAX] = NULL;
 	cq_unlock(qp->recv_cq, NEWS_NONE);
-	spin_unlock(&qp->sq.lock);
+	biased_unlock(&qp->sq.lock);
 
 	free_number(qp);
 	handoff_fini(qp);
@@ -388,11 +388,11 @@ int qp_post_recv(struct qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad
 		return qp_refuse(qp, EINVAL, "cannot post a receive %s",
 				 qp->srq ? "except to its shared queue" : "in state RESET");
 	}
-	spin_lock(&rq->lock);
+	biased_lock(&rq->lock);
 	while (wr && !(err = rq_post(rq, wr)))
 		wr = wr->next;
 	bool closed = load_relaxed(&qp->receives_closed);
-	spin_unlock(&rq->lock);
+	biased_unlock(&rq->lock);
 
 	if (unlikely(closed))
 		rq_flush(qp);

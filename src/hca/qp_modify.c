@@ -297,21 +297,21 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 {
 	handoff_finish(qp);
 	pthread_mutex_lock(&qp->hca->lock);
-	spin_lock(&qp->sq.lock);
+	biased_lock(&qp->sq.lock);
 	int err = hca_is_iwarp(qp->hca) ? move_on_iwarp(qp, attr, mask) :
 					  move(qp, attr, mask & ~unused_attributes(qp));
-	spin_unlock(&qp->sq.lock);
+	biased_unlock(&qp->sq.lock);
 	pthread_mutex_unlock(&qp->hca->lock);
 	return err;
 }
 
 void qp_query(struct qp *qp, struct ibv_qp_attr *attr)
 {
-	spin_lock(&qp->sq.lock);
+	biased_lock(&qp->sq.lock);
 	*attr = qp->attr;
 	attr->qp_state = attr->cur_qp_state = qp_state(qp);
 	attr->sq_draining = attr->qp_state == IBV_QPS_SQD && qp->sq.draining;
 	attr->sq_psn = qp->sq.shared ? qp->sq.shared->psn : qp->sq.psn;
 	attr->rq_psn = qp->block->expected_psn;
-	spin_unlock(&qp->sq.lock);
+	biased_unlock(&qp->sq.lock);
 }

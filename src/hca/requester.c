@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "hca/completer.h"
 #include "hca/handoff.h"
+#include "hca/memory/help.h"
 #include "hca/mw.h"
 
 #define RETRY_MIN (50 * USEC)
@@ -209,6 +210,9 @@ static bool try_request(struct qp *qp)
 	enum ibv_wc_status status;
 	enum outcome outcome;
 
+	if (unlikely(qp->sq.progress.awaits_helper) &&
+	    (qp->sq.progress.awaits_helper = !help_is_over(qp->hca)))
+		return meet_setback(qp, request, OUTCOME_BUSY);
 	/* Not again once the peer may have seen the request, or its reply could be counted. */
 	if (wqe->signalled && !qp->sq.progress.moved && !qp->sq.progress.relayed.peer)
 		qp->sq.arrivals = cq_arrivals(qp->send_cq);

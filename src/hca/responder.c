@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "hca/memory/help.h"
 #include "hca/memory/window.h"
 #include "hca/receive.h"
 
@@ -218,18 +219,20 @@ static enum outcome move_bytes(const struct arrival *arrival, const struct visit
 
 	while (progress->moved < arrival->request->length) {
 		struct access access = next_access(arrival, receive, ACCESS_MAX);
-		int n = progress->faulted ?
-				REACH_FAULT :
-				reach(visit, &access, arrival->request->data, progress->moved);
+		const struct iovec *data = arrival->request->data;
+		int n = progress->faulted ? REACH_FAULT :
+			access.length < HELP_MIN ?
+					    reach(visit, &access, data, progress->moved) :
+					    reach_with_help(visit, &access, data, progress->moved,
+							    &progress->awaits_helper);
 
 		if (likely(n >= 0))
 			progress->moved += n;
 		else if (n == REACH_RELAY)
 			return relay(arrival, visit, receive);
 		else if (n == REACH_BUSY)
-			return answer(
-				arrival, OUTCOME_BUSY,
-				"another atomic operation, or a move of the pages, is under way");
+			return answer(arrival, OUTCOME_BUSY,
+				      "another process is at work on that memory");
 		else if (n == REACH_FAULT)
 			return answer(arrival, OUTCOME_OPERATION_ERROR,
 				      "registered memory has been unmapped or protected");

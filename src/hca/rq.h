@@ -28,7 +28,7 @@ struct rq {
 	uint32_t depth;
 	uint32_t user; /* for key_use() */
 
-	struct spinlock lock;
+	struct biased_lock lock;
 	uint32_t posted;
 	_Atomic uint32_t released;
 	/* A shared queue's completions come in any order, so it keeps a stack of free slots. */

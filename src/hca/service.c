@@ -12,6 +12,7 @@
 #include "hca/context.h"
 #include "hca/handoff.h"
 #include "hca/injection.h"
+#include "hca/memory/help.h"
 #include "hca/memory/move.h"
 #include "hca/memory/relay.h"
 #include "hca/requester.h"
@@ -87,13 +88,13 @@ static void retry_first(struct service *service, uint64_t time)
 		list_append(&service->stalls, &stall->link);
 		qp = container_of(stall, struct qp, sq.stall);
 		/* Once locked, the queue pair cannot be destroyed under us. */
-		if (stall->retry_at > time || !spin_trylock(&qp->sq.lock))
+		if (stall->retry_at > time || !biased_lock_slowly(&qp->sq.lock, false))
 			qp = NULL;
 	}
 	spin_unlock(&service->lock);
 	if (qp) {
 		requester_run(qp);
-		spin_unlock(&qp->sq.lock);
+		biased_unlock(&qp->sq.lock);
 	}
 }
 
@@ -101,6 +102,7 @@ APART void service_lend(struct hca *hca)
 {
 	if (load_relaxed(&hca->self->head->relay_ready))
 		relay_serve(hca);
+	help_serve(hca);
 	/* An early retry uses up no count, so it only finds sooner what the timer would. */
 	if (load_relaxed(&hca->service.stall_count))
 		retry_first(&hca->service, NEVER);
@@ -178,6 +180,7 @@ static void answer_doorbell(struct hca *hca)
 	uint64_t count;
 
 	syscall(SYS_read, hca->service.doorbell, &count, sizeof(count));
+	help_serve(hca);
 	uint64_t buckets = atomic_exchange(&hca->self->head->attention, 0);
 	uint32_t departures = hca->link.registry->departures;
 	if (departures != hca->service.departures) {
@@ -291,6 +294,8 @@ int service_start(struct hca *hca)
 	sigset_t all, old;
 	int cancel;
 
+	if (sys_thread_count() == 1)
+		biased_locks_allow();
 	/* The program's signals are for its own threads. */
 	sigfillset(&all);
 	sem_init(&service->started, 0, 0);

@@ -9,8 +9,8 @@
 #include <pthread.h>
 #include <semaphore.h>
 
+#include "base/biased_lock.h"
 #include "base/list.h"
-#include "base/spinlock.h"
 #include "hca/shared.h"
 
 struct hca;

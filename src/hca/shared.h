@@ -125,6 +125,19 @@ struct relay_job {
 	struct access access;
 };
 
+/* See hca/memory/help.h. */
+struct help {
+	OWN_LINE _Atomic uint32_t state;
+	_Atomic uint32_t holder; /* the client that is making an offer, or 0 */
+	struct help_terms {
+		uint32_t client;
+		ref_t qp;
+		uint32_t gate;
+		uint64_t address; /* in the requester */
+		struct access access;
+	} terms;
+};
+
 /* ---- Completion queues: see hca/cq_producer.h ---- */
 
 enum cqe_flags {
@@ -347,6 +360,7 @@ struct arena_head {
 	_Atomic uint32_t relay_ready; /* jobs */
 	_Atomic uint32_t flows_end;
 
+	struct help help;
 	struct pin pins[PINS];
 	struct backing_entry backings[BACKINGS];
 	struct key_entry keys[MR_MAX];

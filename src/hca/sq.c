@@ -189,7 +189,7 @@ static void write_destination(struct request *request, const struct ibv_send_wr 
 
 void sq_begin(struct qp *qp)
 {
-	spin_lock(&qp->sq.lock);
+	biased_lock(&qp->sq.lock);
 }
 
 int sq_add(struct qp *qp, const struct ibv_send_wr *wr, const struct ibv_ah_attr *route)
@@ -243,6 +243,6 @@ void sq_end(struct qp *qp)
 
 void sq_leave(struct qp *qp)
 {
-	spin_unlock(&qp->sq.lock);
+	biased_unlock(&qp->sq.lock);
 	service_busy();
 }

@@ -17,7 +17,7 @@ struct wqe {
 
 /* Positions run free: retired <= next <= tail. */
 struct sq {
-	struct spinlock lock;
+	struct biased_lock lock;
 	bool stalled; /* the request at .next waits for a retry */
 	bool signal_all;
 	bool has_shortcut; /* for requester_at_once() */

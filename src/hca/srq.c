@@ -8,12 +8,12 @@
 
 void srq_release(struct rq *rq, uint32_t slot)
 {
-	spin_lock(&rq->lock);
+	biased_lock(&rq->lock);
 	if (likely(rq->free_count < rq->slots_used)) {
 		rq->free_slots[rq->free_count++] = slot & rq->view.slot_mask;
 		store_relaxed(&rq->released, load_relaxed(&rq->released) + 1);
 	}
-	spin_unlock(&rq->lock);
+	biased_unlock(&rq->lock);
 }
 
 /* A sender commits by storing qp_block.took; only counting the ticket as taken can be left. */
@@ -139,10 +139,10 @@ int srq_post(struct srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	int err = 0;
 
-	spin_lock(&srq->rq.lock);
+	biased_lock(&srq->rq.lock);
 	while (wr && !(err = rq_post(&srq->rq, wr)))
 		wr = wr->next;
-	spin_unlock(&srq->rq.lock);
+	biased_unlock(&srq->rq.lock);
 	if (unlikely(err))
 		*bad = wr;
 	return err;

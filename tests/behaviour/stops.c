@@ -275,3 +275,45 @@ TEST(an_atomic_is_not_repeated_at_a_target_that_has_been_reset_since)
 		assert_int_equal(end_query(pair.far).rq_psn, pair.near->self.psn);
 	}
 }
+
+static long poll_until_interrupted(struct end *end, void *unused)
+{
+	(void)unused;
+	while (!peer_interrupted())
+		for (int i = 0; i < 1000; i++)
+			drain(end);
+	return 0;
+}
+
+/* An adapter may have the target's processor do part of a long copy. */
+TEST(a_target_stopped_during_long_reads_holds_none_up_and_stores_nothing_later)
+{
+	struct end *near = end_open(THIS_PROCESS, .bytes = MIB);
+	struct end *far = end_open(peer_start(), .bytes = MIB);
+
+	ends_connect(near, far);
+	fill(far, 0, MIB, 7);
+	for (uint32_t stop = 1; stop <= 30; stop++) {
+		scenario("stop %u", stop);
+		end_begin(far, poll_until_interrupted, NULL, 0);
+		struct ambush *ambush = ambush_lay(far->owner, SIGSTOP, 2 * MS);
+
+		do {
+			memset(near->buffer, 0, MIB);
+			post(near, IBV_WR_RDMA_READ, .length = MIB);
+			if (options.relayed)
+				break;
+			expect_success(near, 0);
+		} while (!ambush->sprung);
+		ambush_await(ambush);
+		continue_if_relayed(far->owner);
+		if (options.relayed)
+			expect_success(near, 0);
+		expect_bytes(near, 0, MIB, 7);
+		memset(near->buffer, 0, MIB);
+		peer_continue(far->owner);
+		peer_interrupt(far->owner);
+		end_finish(far, NULL, 0);
+		expect_bytes(near, 0, MIB, BLANK);
+	}
+}

@@ -6,6 +6,7 @@ function(softib_unit name)
   target_link_libraries(test_${name} PRIVATE PkgConfig::CMOCKA ${ARGN})
 endfunction()
 
+softib_unit(biased_lock softib_base)
 softib_unit(cm softib_cm)
 softib_unit(iov softib_base)
 softib_unit(memory softib_hca)

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -65,9 +64,7 @@ void move_thread_wakes(void)
 
 static bool has_no_other_threads(void)
 {
-	struct stat tasks;
-
-	return !stat("/proc/self/task", &tasks) && tasks.st_nlink == 2 + 1 + own_threads;
+	return sys_thread_count() == 1 + own_threads;
 }
 
 /* A service thread may be waiting for a lock that the caller holds, so this gives up. */
