@@ -22,7 +22,8 @@ static bool reads_hold(struct served *served)
 
 bool served_peek(struct served *served, uint32_t position, struct request *request)
 {
-	if (load_acquire(&served->sends->handed) == position ||
+	/* The owner moves .first and then .handed, so for a moment that is behind. */
+	if ((int32_t)(load_acquire(&served->sends->handed) - position) <= 0 ||
 	    load_acquire(&served->sends->first) != served->first)
 		return false;
 	*request = wqe_at(served, position)->request;
