@@ -84,14 +84,18 @@ static int make_pulse(struct adapter *adapter)
 	return 0;
 }
 
+/* Linux's siw refuses an inline send with invalidate, and its library sends the wrong key. */
+#define VENDOR_SIW 0x626d74
+
 static int set_up(struct adapter *adapter, const struct sib_options *options)
 {
 	if ((errno = ibv_query_device(adapter->verbs, &adapter->device)))
 		return failure_errno("query the adapter");
 	adapter->is_iwarp = adapter->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
 	adapter->can_invalidate =
-		(keys_allowed(&adapter->device) & SIB_KEYS_WINDOWS) ||
-		(adapter->device.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS);
+		adapter->device.vendor_id != VENDOR_SIW &&
+		((keys_allowed(&adapter->device) & SIB_KEYS_WINDOWS) ||
+		 (adapter->device.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS));
 	adapter->max_inline = INLINE_WANTED;
 
 	int err = check_wishes(adapter, options);
