@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-# The behaviour suite knows libibverbs and nothing of softib, so it runs on any adapter.
+# The behaviour suite knows libibverbs and librdmacm, and nothing of softib, so it runs on any
+# adapter.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 
 add_executable(behaviour
   main.c
   support/end.c support/peer.c support/suite.c support/traffic.c support/usage.c support/work.c
-  support/window.c
+  support/manager.c support/window.c
   transfers.c ordering.c atomics.c unreliable.c srq.c extended.c crowded.c
   states.c posting.c errors.c retries.c events.c
   mappings.c memory.c windows.c window_races.c limits.c huge.c process.c threads.c
-  kills.c stops.c daemon.c)
-target_link_libraries(behaviour PRIVATE PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
+  kills.c stops.c daemon.c iwarp.c)
+target_link_libraries(behaviour PRIVATE
+  PkgConfig::RDMACM PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)

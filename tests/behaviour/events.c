@@ -44,7 +44,7 @@ TEST(a_message_raises_its_event_while_the_receiver_makes_no_verbs_call)
 	}
 }
 
-TEST(a_signalled_request_raises_an_event_and_an_unsignalled_one_does_not)
+COMMON_TEST(a_signalled_request_raises_an_event_and_an_unsignalled_one_does_not)
 {
 	struct pair pair = pair_connected(.bytes = 2 * MIB);
 
@@ -88,7 +88,7 @@ TEST(solicited_only_ignores_other_completions)
 	}
 }
 
-TEST(solicited_only_wakes_for_an_error)
+COMMON_TEST(solicited_only_wakes_for_an_error)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 
@@ -99,7 +99,7 @@ TEST(solicited_only_wakes_for_an_error)
 	expect_flush(pair.near, 1);
 }
 
-TEST(arming_for_any_completion_outranks_solicited_only)
+COMMON_TEST(arming_for_any_completion_outranks_solicited_only)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 
@@ -125,7 +125,7 @@ TEST(non_blocking_descriptors_say_when_there_is_no_event)
 	assert_int_equal(errno, EAGAIN);
 }
 
-TEST(one_channel_tells_its_completion_queues_apart)
+COMMON_TEST(one_channel_tells_its_completion_queues_apart)
 {
 	struct end *first = end_open(THIS_PROCESS, .type = IBV_QPT_RC);
 	struct end annex = *first;
@@ -193,7 +193,7 @@ TEST(two_sleepers_lose_no_wake_up)
 }
 
 /* Each has its event, in either order. */
-TEST(an_overrun_is_fatal_to_a_completion_queue_and_its_queue_pair)
+COMMON_TEST(an_overrun_is_fatal_to_a_completion_queue_and_its_queue_pair)
 {
 	for (int by_receives = 0; by_receives <= 1; by_receives++) {
 		struct end *near = end_open(THIS_PROCESS, .cqe = 8, .depth = 256);
@@ -245,7 +245,7 @@ static void *acknowledge_late(void *data)
 	return NULL;
 }
 
-TEST(destroying_a_completion_queue_waits_for_its_events_to_be_acknowledged)
+COMMON_TEST(destroying_a_completion_queue_waits_for_its_events_to_be_acknowledged)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 	struct late_ack ack = { 0 };

@@ -21,7 +21,7 @@ static void aim_at_region(struct pair pair, const struct ibv_mr *mr, uint64_t ad
 	pair.far->remote.buffer = address;
 }
 
-TEST(a_batch_with_a_bad_request_posts_none)
+COMMON_TEST(a_batch_with_a_bad_request_posts_none)
 {
 	struct pair pair = pair_open();
 	struct end *near = pair.near;
@@ -52,6 +52,7 @@ TEST(a_batch_with_a_bad_request_posts_none)
 		assert_int_equal(ibv_wr_complete(qp), spoilt ? EINVAL : 0);
 	}
 	expect_success(near, 5);
+	await_placement(near);
 	assert_int_equal(word_at(pair.far, 0), 7);
 }
 
@@ -146,7 +147,7 @@ TEST(an_implicit_region_has_later_mappings_and_fails_at_a_hole)
 	assert_int_equal(ibv_dereg_mr(mr), 0);
 }
 
-TEST(a_peer_writes_to_device_memory)
+COMMON_TEST(a_peer_writes_to_device_memory)
 {
 	struct pair pair = pair_connected();
 	struct ibv_dm *dm =
@@ -163,6 +164,7 @@ TEST(a_peer_writes_to_device_memory)
 	fill(pair.far, 0, sizeof(bytes), 4);
 	post(pair.far, IBV_WR_RDMA_WRITE, .length = sizeof(bytes), .remote_at = 8);
 	expect_success(pair.far, 0);
+	await_placement(pair.far);
 	assert_int_equal(ibv_memcpy_from_dm(bytes, dm, 136, sizeof(bytes)), 0);
 	assert_int_equal(pattern_span(bytes, sizeof(bytes), 4), sizeof(bytes));
 	assert_int_equal(ibv_free_dm(dm), EBUSY);

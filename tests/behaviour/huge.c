@@ -66,7 +66,7 @@ TEST(a_message_of_2_gib_is_sent_written_and_read)
 	expect_pieces(pair.near, 30);
 }
 
-TEST(a_longer_message_is_a_length_error)
+COMMON_TEST(a_longer_message_is_a_length_error)
 {
 	/* The second length is 1 when it is added up in 32 bits. */
 	const struct span messages[][3] = { { { 0, GIB }, { 0, GIB }, { 0, 1 } },

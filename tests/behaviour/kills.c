@@ -63,7 +63,7 @@ TEST(a_send_that_would_wait_for_ever_fails_when_its_receiver_dies)
 	expect_completion(pair.near, 1, IBV_WC_RETRY_EXC_ERR);
 }
 
-TEST(messages_that_arrived_outlive_their_sender)
+COMMON_TEST(messages_that_arrived_outlive_their_sender)
 {
 	const uint32_t lengths[] = { 8, 1000, 60 * KIB };
 	struct pair pair = pair_with_victim();

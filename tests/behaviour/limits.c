@@ -127,7 +127,7 @@ TEST(the_inline_limit_works_and_one_byte_more_is_refused_quietly)
 	expect_bytes(pair.near, 0, limit, 7);
 }
 
-TEST(objects_in_use_cannot_be_destroyed_and_go_on_working)
+COMMON_TEST(objects_in_use_cannot_be_destroyed_and_go_on_working)
 {
 	struct pair pair = pair_connected(.srq_depth = 4);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * What a program may expect of an InfiniBand adapter, as tests against plain libibverbs.
+ * What a program may expect of an InfiniBand or iWARP adapter, as tests against plain libibverbs.
  *
  * Each file beside this one is a group of tests. Most tests connect two "ends" (support/end.h),
  * one here and one in a peer process (support/peer.h), and drive both in straight-line code.
@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "support/end.h"
+#include "support/manager.h"
 
 #define MAX_TESTS 512
 #define WATCHDOG_SECONDS 180
@@ -22,6 +22,7 @@
 struct test {
 	char name[128]; /* group/test */
 	void (*body)(void);
+	unsigned adapters;
 	bool chosen;
 	bool finished;
 };
@@ -39,13 +40,15 @@ static const char usage[] =
 	"                      if repeated, a test's peers use each in turn\n"
 	"  --one-process       keep both ends here, unless a test is about processes\n"
 	"  --relayed           a stopped process's memory is out of reach until it continues\n"
+	"  --iwarp             only the tests for iWARP; each process finds its adapter's\n"
+	"                      IP address in " ADDRESS_VARIABLE "\n"
 	"  --daemon-pid PID    run the daemon group, which KILLS this process\n"
 	"  --linger            afterwards, keep the adapter open until standard input ends\n"
 	"  --device NAME       the adapter (default: the first)\n"
 	"  --gid-index N       the source GID (default: 0)\n"
 	"  --seed N            for random moments (default: 1)\n";
 
-void suite_add(const char *file, const char *name, void (*body)(void))
+void suite_add(const char *file, const char *name, void (*body)(void), unsigned adapters)
 {
 	const char *group = basename(file);
 
@@ -54,6 +57,7 @@ void suite_add(const char *file, const char *name, void (*body)(void))
 
 	snprintf(test->name, sizeof(test->name), "%.*s/%s", (int)strcspn(group, "."), group, name);
 	test->body = body;
+	test->adapters = adapters;
 }
 
 static _Noreturn void refuse(const char *problem, const char *argument)
@@ -97,6 +101,9 @@ static void take_option(int letter)
 	case 'r':
 		options.relayed = true;
 		break;
+	case 'i':
+		options.iwarp = true;
+		break;
 	case 'D':
 		options.daemon_pid = parse_number(optarg);
 		break;
@@ -126,6 +133,7 @@ static void parse_options(int argc, char **argv)
 		{ "launcher", required_argument, NULL, 'L' },
 		{ "one-process", no_argument, NULL, '1' },
 		{ "relayed", no_argument, NULL, 'r' },
+		{ "iwarp", no_argument, NULL, 'i' },
 		{ "daemon-pid", required_argument, NULL, 'D' },
 		{ "linger", no_argument, NULL, 'w' },
 		{ "device", required_argument, NULL, 'd' },
@@ -215,7 +223,8 @@ int main(int argc, char **argv)
 	for (int i = optind; i < argc; i++)
 		choose(argv[i]);
 	for (struct test *test = tests; test < tests + test_count; test++)
-		if (test->chosen || optind == argc)
+		if ((test->chosen || optind == argc) &&
+		    (test->adapters & (options.iwarp ? IWARP : INFINIBAND)))
 			chosen[count++] =
 				(struct CMUnitTest){ test->name, perform, NULL, clear_up, test };
 	if (!listing)

@@ -23,6 +23,7 @@ static void expect_reachable(struct pair pair, uint8_t *bytes, uint32_t length)
 	fill(pair.far, 0, length, 9);
 	post(pair.far, IBV_WR_RDMA_WRITE, .length = length, .rkey = region->rkey);
 	expect_success(pair.far, 0);
+	await_placement(pair.far);
 	assert_int_equal(ibv_dereg_mr(region), 0);
 	assert_int_equal(pattern_span(bytes, length, 9), length);
 }
@@ -49,7 +50,7 @@ static void map_file_at(void *address, size_t bytes, int sharing, int fd, off_t 
 		address);
 }
 
-TEST(heap_stack_and_static_memory_can_be_registered)
+COMMON_TEST(heap_stack_and_static_memory_can_be_registered)
 {
 	static uint8_t in_data[5000];
 	uint8_t on_stack[5000], *on_heap = malloc(5000);
@@ -62,7 +63,7 @@ TEST(heap_stack_and_static_memory_can_be_registered)
 	free(on_heap);
 }
 
-TEST(regions_may_overlap_and_outlive_each_other)
+COMMON_TEST(regions_may_overlap_and_outlive_each_other)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 
@@ -71,7 +72,7 @@ TEST(regions_may_overlap_and_outlive_each_other)
 	expect_delivery(pair.far, pair.near);
 }
 
-TEST(a_region_may_span_mappings_of_different_kinds_and_offsets)
+COMMON_TEST(a_region_may_span_mappings_of_different_kinds_and_offsets)
 {
 	const size_t part = 64 * KIB;
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
@@ -109,7 +110,7 @@ TEST(new_memory_at_an_old_address_is_what_a_new_region_reaches)
 	munmap(area, 64 * KIB);
 }
 
-TEST(a_region_can_be_given_another_address)
+COMMON_TEST(a_region_can_be_given_another_address)
 {
 	const uint64_t address = 0x7000000;
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
@@ -121,6 +122,7 @@ TEST(a_region_can_be_given_another_address)
 	fill(pair.far, 0, 100, 7);
 	post(pair.far, IBV_WR_RDMA_WRITE, .length = 100, .remote_at = 5000, .rkey = region->rkey);
 	expect_success(pair.far, 0);
+	await_placement(pair.far);
 	expect_bytes(pair.near, 5000, 100, 7);
 	assert_int_equal(ibv_dereg_mr(region), 0);
 }
@@ -141,7 +143,7 @@ TEST(memory_that_is_not_all_mapped_is_refused)
 	munmap(area, 3 * part);
 }
 
-TEST(read_only_memory_can_be_registered_only_for_reading)
+COMMON_TEST(read_only_memory_can_be_registered_only_for_reading)
 {
 	struct pair pair = pair_open(.type = IBV_QPT_RC);
 	struct end *near = pair.near;
@@ -158,6 +160,7 @@ TEST(read_only_memory_can_be_registered_only_for_reading)
 	expect_bytes(pair.far, 0, 100 * KIB, 7);
 	post(near, IBV_WR_RDMA_WRITE, .length = 100 * KIB, .remote_at = 100 * KIB);
 	expect_success(near, 0);
+	await_placement(near);
 	expect_bytes(pair.far, 100 * KIB, 100 * KIB, 7);
 }
 
@@ -169,7 +172,7 @@ TEST(remote_write_and_atomic_rights_need_local_write)
 	expect_refused(ibv_reg_mr(end->pd, end->buffer, 8, IBV_ACCESS_REMOTE_ATOMIC), EINVAL);
 }
 
-TEST(a_message_that_arrived_is_in_memory_when_deregistration_returns)
+COMMON_TEST(a_message_that_arrived_is_in_memory_when_deregistration_returns)
 {
 	const uint32_t lengths[] = { 8, 1000, 8 * KIB, 100 * KIB };
 
@@ -181,6 +184,7 @@ TEST(a_message_that_arrived_is_in_memory_when_deregistration_returns)
 		receive(pair.near, .id = 1, .length = lengths[i]);
 		post(pair.far, IBV_WR_SEND, .length = lengths[i]);
 		expect_success(pair.far, 0);
+		await_placement(pair.far);
 		end_deregister(pair.near);
 		expect_bytes(pair.near, 0, lengths[i], 7);
 
@@ -210,7 +214,7 @@ static long lower_lock_limit(void *unused)
 	return 0;
 }
 
-TEST(a_gibibyte_can_be_registered_with_64_kib_of_lockable_memory)
+COMMON_TEST(a_gibibyte_can_be_registered_with_64_kib_of_lockable_memory)
 {
 	struct end *near = end_open(THIS_PROCESS, .type = IBV_QPT_RC);
 	struct peer *peer = peer_start();
@@ -222,6 +226,7 @@ TEST(a_gibibyte_can_be_registered_with_64_kib_of_lockable_memory)
 	fill(near, 0, 100, 7);
 	post(near, IBV_WR_RDMA_WRITE, .length = 100, .remote_at = GIB - 100);
 	expect_success(near, 0);
+	await_placement(near);
 	expect_bytes(far, GIB - 100, 100, 7);
 }
 

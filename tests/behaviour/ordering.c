@@ -29,7 +29,7 @@ TEST(requests_of_mixed_kinds_and_sizes_complete_in_order)
 		assert_int_equal(expect_success(pair.far, id).byte_len, sent[id]);
 }
 
-TEST(one_queue_gives_sends_and_receives_in_order_of_time)
+COMMON_TEST(one_queue_gives_sends_and_receives_in_order_of_time)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 
@@ -61,7 +61,7 @@ TEST(a_waiting_send_holds_back_later_requests)
 	expect_bytes(pair.far, 0, 8, 7);
 }
 
-TEST(a_write_is_in_memory_when_a_later_send_is_received)
+COMMON_TEST(a_write_is_in_memory_when_a_later_send_is_received)
 {
 	struct pair pair = pair_connected(.bytes = 2 * MIB);
 
@@ -77,7 +77,7 @@ TEST(a_write_is_in_memory_when_a_later_send_is_received)
 	}
 }
 
-TEST(a_read_sees_an_earlier_write)
+COMMON_TEST(a_read_sees_an_earlier_write)
 {
 	struct pair pair = pair_connected(.bytes = 4 * MIB);
 
@@ -88,7 +88,7 @@ TEST(a_read_sees_an_earlier_write)
 	expect_bytes(pair.near, 2 * MIB, 8, 7 + 2 * MIB - 8);
 }
 
-TEST(a_fenced_request_sends_what_an_earlier_read_fetched)
+COMMON_TEST(a_fenced_request_sends_what_an_earlier_read_fetched)
 {
 	struct pair pair = pair_connected(.bytes = 4 * MIB);
 
@@ -100,7 +100,7 @@ TEST(a_fenced_request_sends_what_an_earlier_read_fetched)
 	expect_bytes(pair.far, 2 * MIB, 100, 7 + 2 * MIB - 100);
 }
 
-TEST(a_fenced_write_does_not_disturb_an_earlier_read)
+COMMON_TEST(a_fenced_write_does_not_disturb_an_earlier_read)
 {
 	struct pair pair = pair_connected(.bytes = 4 * MIB);
 
@@ -113,7 +113,7 @@ TEST(a_fenced_write_does_not_disturb_an_earlier_read)
 	expect_bytes(pair.far, 2 * MIB - 100, 100, BLANK);
 }
 
-TEST(more_reads_than_may_be_outstanding_wait_their_turn)
+COMMON_TEST(more_reads_than_may_be_outstanding_wait_their_turn)
 {
 	struct pair pair = pair_open(.type = IBV_QPT_RC);
 
@@ -140,8 +140,9 @@ static long write_on_request(struct end *end, void *argument)
 
 	for (uint32_t round = 1; round <= watch->rounds; round++) {
 		fill(end, 0, watch->length, round);
-		receive(end, .id = 1);
 		expect_success(end, 1);
+		if (round < watch->rounds)
+			receive(end, .id = 1);
 		post(end, IBV_WR_RDMA_WRITE, .id = 2, .length = watch->length,
 		     .remote_at = watch->at);
 		expect_success(end, 2);
@@ -175,6 +176,7 @@ static void watch_last_word(struct end *writer, struct end *target, struct watch
 
 	scenario("%u bytes at offset %u", watch.length, watch.at);
 	fill(target, 0, stop, BLANK);
+	receive(writer, .id = 1);
 	end_begin(writer, write_on_request, &watch, sizeof(watch));
 	for (uint32_t round = 1; round <= watch.rounds; round++) {
 		post(target, IBV_WR_SEND, .id = round);
@@ -186,11 +188,12 @@ static void watch_last_word(struct end *writer, struct end *target, struct watch
 		expect_success(target, round);
 	}
 	end_finish(writer, &watch, sizeof(watch));
+	await_placement(writer);
 	assert_int_equal(word_at(target, last), 0);
 	expect_bytes(target, last + 8, tail, watch.rounds + body + 8);
 }
 
-TEST(the_last_word_of_a_write_is_written_last_whole_and_once)
+COMMON_TEST(the_last_word_of_a_write_is_written_last_whole_and_once)
 {
 	const struct watch watches[] = {
 		{ 0, 8, 200 },	      { 0, 16, 200 },	 { 3, 21, 200 },   { 8, 72, 200 },

@@ -28,7 +28,7 @@ TEST(opcodes_that_the_transport_lacks_are_refused)
 	}
 }
 
-TEST(more_pieces_than_were_granted_are_refused)
+COMMON_TEST(more_pieces_than_were_granted_are_refused)
 {
 	struct pair pair = pair_connected(.sges = 2);
 	const struct ibv_qp_cap *cap = &pair.near->cap;
@@ -46,7 +46,7 @@ TEST(more_pieces_than_were_granted_are_refused)
 	expect_delivery(pair.far, pair.near);
 }
 
-TEST(a_list_of_sends_is_posted_up_to_its_first_bad_request)
+COMMON_TEST(a_list_of_sends_is_posted_up_to_its_first_bad_request)
 {
 	struct pair pair = pair_connected(.signal_all = true);
 	struct ibv_send_wr list[4], *bad = NULL;
@@ -67,7 +67,7 @@ TEST(a_list_of_sends_is_posted_up_to_its_first_bad_request)
 	expect_no_completion(pair.far);
 }
 
-TEST(a_list_of_receives_is_posted_up_to_its_first_bad_request)
+COMMON_TEST(a_list_of_receives_is_posted_up_to_its_first_bad_request)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 	struct ibv_sge too_many[MAX_SGES] = { 0 };
@@ -87,7 +87,7 @@ TEST(a_list_of_receives_is_posted_up_to_its_first_bad_request)
 	expect_no_completion(pair.near);
 }
 
-TEST(only_signalled_requests_complete_visibly)
+COMMON_TEST(only_signalled_requests_complete_visibly)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 
@@ -98,10 +98,11 @@ TEST(only_signalled_requests_complete_visibly)
 	expect_success(pair.near, 4);
 	expect_success(pair.near, 9);
 	expect_no_completion(pair.near);
+	await_placement(pair.near);
 	expect_bytes(pair.far, 0, 80, 7);
 }
 
-TEST(a_queue_pair_can_signal_every_request_and_keeps_all_of_its_id)
+COMMON_TEST(a_queue_pair_can_signal_every_request_and_keeps_all_of_its_id)
 {
 	struct pair pair = pair_connected(.signal_all = true);
 
@@ -111,7 +112,7 @@ TEST(a_queue_pair_can_signal_every_request_and_keeps_all_of_its_id)
 	expect_success(pair.far, UINT64_MAX);
 }
 
-TEST(send_slots_are_freed_by_polling_a_later_signalled_completion)
+COMMON_TEST(send_slots_are_freed_by_polling_a_later_signalled_completion)
 {
 	struct pair pair = pair_connected(.depth = 8);
 	uint32_t slots = pair.near->cap.max_send_wr;
@@ -128,7 +129,7 @@ TEST(send_slots_are_freed_by_polling_a_later_signalled_completion)
 	}
 }
 
-TEST(a_queue_of_unsignalled_requests_stays_full)
+COMMON_TEST(a_queue_of_unsignalled_requests_stays_full)
 {
 	struct pair pair = pair_connected(.depth = 8);
 
@@ -138,7 +139,7 @@ TEST(a_queue_of_unsignalled_requests_stays_full)
 	assert_int_equal(try_post(pair.near, IBV_WR_RDMA_WRITE, .length = 8), ENOMEM);
 }
 
-TEST(a_full_receive_queue_refuses_more_until_one_completes)
+COMMON_TEST(a_full_receive_queue_refuses_more_until_one_completes)
 {
 	for (uint32_t shared = 0; shared <= 1; shared++) {
 		struct pair pair = pair_connected(.depth = 8, .srq_depth = 8 * shared);
@@ -160,7 +161,7 @@ TEST(a_full_receive_queue_refuses_more_until_one_completes)
 	}
 }
 
-TEST(a_poll_returns_no_more_than_it_was_asked_for)
+COMMON_TEST(a_poll_returns_no_more_than_it_was_asked_for)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 	struct ibv_wc wc[4] = { [3].wr_id = 99 };
@@ -182,7 +183,7 @@ TEST(a_poll_returns_no_more_than_it_was_asked_for)
 	assert_int_equal(wc[3].wr_id, 99);
 }
 
-TEST(sends_and_receives_can_complete_on_different_queues)
+COMMON_TEST(sends_and_receives_can_complete_on_different_queues)
 {
 	struct pair pair = pair_open(.type = IBV_QPT_RC);
 	struct ibv_qp_init_attr init = end_qp_template(pair.near);

@@ -14,7 +14,7 @@ static long match_inherited(void *buffer)
 	return pattern_span(*(uint8_t **)buffer, LENGTH, 7);
 }
 
-TEST(registered_memory_is_inherited_like_any_other_and_stays_the_parents)
+COMMON_TEST(registered_memory_is_inherited_like_any_other_and_stays_the_parents)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 
@@ -24,6 +24,7 @@ TEST(registered_memory_is_inherited_like_any_other_and_stays_the_parents)
 	fill(pair.far, 0, LENGTH, 9);
 	post(pair.far, IBV_WR_RDMA_WRITE, .length = LENGTH);
 	expect_success(pair.far, 0);
+	await_placement(pair.far);
 	expect_bytes(pair.near, 0, LENGTH, 9);
 	assert_int_equal(peer_call(child, match_inherited, &pair.near->buffer, sizeof(void *)),
 			 options.memfd ? 0 : LENGTH);
@@ -60,7 +61,7 @@ static long do_nothing(void *unused)
 	return 0;
 }
 
-TEST(a_child_that_exits_takes_no_completion_or_event_with_it)
+COMMON_TEST(a_child_that_exits_takes_no_completion_or_event_with_it)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 
@@ -258,7 +259,7 @@ static long end_main_thread(void *unused)
 	pthread_exit(NULL);
 }
 
-TEST(a_process_works_on_after_its_main_thread_has_ended)
+COMMON_TEST(a_process_works_on_after_its_main_thread_has_ended)
 {
 	struct peer *peer = peer_start();
 
@@ -270,5 +271,6 @@ TEST(a_process_works_on_after_its_main_thread_has_ended)
 	fill(near, 0, LENGTH, 7);
 	post(near, IBV_WR_RDMA_WRITE, .length = LENGTH);
 	expect_success(near, 0);
+	await_placement(near);
 	expect_bytes(far, 0, LENGTH, 7);
 }

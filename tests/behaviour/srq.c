@@ -92,7 +92,7 @@ TEST(a_send_waits_until_an_empty_queue_is_refilled)
 	expect_success(pair.near, 2);
 }
 
-TEST(a_queue_pair_that_shares_has_no_receive_queue_of_its_own)
+COMMON_TEST(a_queue_pair_that_shares_has_no_receive_queue_of_its_own)
 {
 	struct pair pair = pair_connected(.srq_depth = 4);
 	struct ibv_recv_wr wr = { 0 }, *bad = NULL;
@@ -101,7 +101,7 @@ TEST(a_queue_pair_that_shares_has_no_receive_queue_of_its_own)
 	assert_ptr_equal(bad, &wr);
 }
 
-TEST(the_limit_event_comes_once_when_fewer_receives_are_left)
+COMMON_TEST(the_limit_event_comes_once_when_fewer_receives_are_left)
 {
 	struct end *hub = end_open(THIS_PROCESS, .srq_depth = 100);
 	struct pair pair = spoke(hub, IBV_QPT_RC);
@@ -133,7 +133,7 @@ TEST(a_limit_beyond_the_queue_is_refused)
 	assert_int_equal(set_limit(hub, query_queue(hub).max_wr + 1), EINVAL);
 }
 
-TEST(a_failed_queue_pair_reports_its_last_receive_once_and_leaves_the_rest)
+COMMON_TEST(a_failed_queue_pair_reports_its_last_receive_once_and_leaves_the_rest)
 {
 	struct end *hub = end_open(THIS_PROCESS, .srq_depth = 4);
 	struct pair failed = spoke(hub, IBV_QPT_RC), healthy = spoke(hub, IBV_QPT_RC);

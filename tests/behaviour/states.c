@@ -218,7 +218,7 @@ TEST(the_error_state_flushes_pending_and_later_requests_in_order)
 	expect_no_completion(pair.near);
 }
 
-TEST(receives_that_arrived_before_the_error_state_come_before_the_flushes)
+COMMON_TEST(receives_that_arrived_before_the_error_state_come_before_the_flushes)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 
@@ -227,6 +227,7 @@ TEST(receives_that_arrived_before_the_error_state_come_before_the_flushes)
 	receive(pair.near, .id = 2, .at = KIB, .length = 100);
 	post(pair.far, IBV_WR_SEND, .length = 100);
 	expect_success(pair.far, 0);
+	await_placement(pair.far);
 	end_move(pair.near, IBV_QPS_ERR);
 	expect_success(pair.near, 1);
 	expect_flush(pair.near, 2);

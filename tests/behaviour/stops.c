@@ -58,7 +58,7 @@ TEST(a_long_stop_uses_up_no_retries)
 	expect_success(near, 1);
 }
 
-TEST(a_requester_can_flush_and_close_while_its_target_is_stopped)
+COMMON_TEST(a_requester_can_flush_and_close_while_its_target_is_stopped)
 {
 	struct end *near = end_open(THIS_PROCESS, .type = IBV_QPT_RC);
 	struct end *far = end_open(peer_start(), .type = IBV_QPT_RC);

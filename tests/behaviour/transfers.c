@@ -59,6 +59,8 @@ static void transfer(struct pair pair, enum ibv_wr_opcode opcode, uint32_t lengt
 	struct ibv_wc wc = expect_success(pair.near, 1);
 
 	check_departure(&wc, opcode, length);
+	if (opcode == IBV_WR_RDMA_WRITE)
+		await_placement(pair.near);
 	if (takes_a_receive(opcode)) {
 		wc = expect_success(pair.far, 2);
 		check_arrival(&wc, opcode, length);
@@ -80,7 +82,7 @@ static void transfer_every_size(enum ibv_qp_type type, enum ibv_wr_opcode opcode
 	transfer(pair, opcode, 3 * MIB + 5);
 }
 
-TEST(rc_sends_of_every_size_arrive_whole)
+COMMON_TEST(rc_sends_of_every_size_arrive_whole)
 {
 	transfer_every_size(IBV_QPT_RC, IBV_WR_SEND);
 }
@@ -90,7 +92,7 @@ TEST(rc_sends_of_every_size_carry_immediate_data)
 	transfer_every_size(IBV_QPT_RC, IBV_WR_SEND_WITH_IMM);
 }
 
-TEST(rc_writes_of_every_size_arrive_whole)
+COMMON_TEST(rc_writes_of_every_size_arrive_whole)
 {
 	transfer_every_size(IBV_QPT_RC, IBV_WR_RDMA_WRITE);
 }
@@ -100,7 +102,7 @@ TEST(rc_writes_of_every_size_carry_immediate_data)
 	transfer_every_size(IBV_QPT_RC, IBV_WR_RDMA_WRITE_WITH_IMM);
 }
 
-TEST(rc_reads_of_every_size_arrive_whole)
+COMMON_TEST(rc_reads_of_every_size_arrive_whole)
 {
 	transfer_every_size(IBV_QPT_RC, IBV_WR_RDMA_READ);
 }
@@ -220,7 +222,7 @@ static void expect_spans(struct end *end, const struct span *spans, uint32_t mar
 
 static const uint32_t scattered_lengths[] = { PIECES, 200, 5000, 100 * KIB, 2 * MIB + 3 };
 
-TEST(a_send_gathers_from_30_pieces_and_scatters_into_30_others)
+COMMON_TEST(a_send_gathers_from_30_pieces_and_scatters_into_30_others)
 {
 	for (size_t i = 0; i < COUNT(scattered_lengths); i++) {
 		struct pair pair = pair_connected(.sges = PIECES, .bytes = 3 * MIB);
@@ -258,7 +260,7 @@ TEST(a_write_gathers_and_a_read_scatters_30_pieces)
 	}
 }
 
-TEST(empty_pieces_are_skipped_and_spare_ones_untouched)
+COMMON_TEST(empty_pieces_are_skipped_and_spare_ones_untouched)
 {
 	const struct span gather[] = { { 0, 0 }, { 0, 10 }, { 500, 0 }, { 10, 20 } };
 	const struct span scatter[] = { { 0, 25 }, { 100, 0 }, { 200, 25 }, { 300, 25 } };
@@ -297,7 +299,7 @@ TEST(inline_data_is_taken_at_the_post_and_needs_no_key)
 	expect_bytes(pair.far, KIB, 100, 9);
 }
 
-TEST(an_empty_read_or_write_checks_no_key)
+COMMON_TEST(an_empty_read_or_write_checks_no_key)
 {
 	struct pair pair = pair_connected(.type = IBV_QPT_RC);
 	uint32_t no_key = ~pair.far->self.rkey;

@@ -110,12 +110,12 @@ static void expect_always_final(enum ibv_mw_type type, void (*shut)(struct end *
 	}
 }
 
-TEST(invalidation_completes_and_is_final_wherever_the_writer_is)
+COMMON_TEST(invalidation_completes_and_is_final_wherever_the_writer_is)
 {
 	expect_always_final(IBV_MW_TYPE_2, invalidate);
 }
 
-TEST(a_key_that_is_bound_again_no_longer_reaches_its_old_place)
+COMMON_TEST(a_key_that_is_bound_again_no_longer_reaches_its_old_place)
 {
 	expect_always_final(IBV_MW_TYPE_2, move_under_the_same_key);
 }

@@ -148,7 +148,7 @@ TEST(only_type_1_is_reached_through_the_other_queue_pairs_of_its_domain)
 	}
 }
 
-TEST(the_key_of_a_window_is_no_local_key)
+COMMON_TEST(the_key_of_a_window_is_no_local_key)
 {
 	struct pair pair = pair_with_window(IBV_MW_TYPE_2, .type = IBV_QPT_RC);
 
@@ -157,7 +157,7 @@ TEST(the_key_of_a_window_is_no_local_key)
 	expect_completion(pair.near, 1, IBV_WC_LOC_PROT_ERR);
 }
 
-TEST(a_bind_that_its_region_does_not_allow_fails)
+COMMON_TEST(a_bind_that_its_region_does_not_allow_fails)
 {
 	static const struct {
 		const char *name;
@@ -183,7 +183,7 @@ TEST(a_bind_that_its_region_does_not_allow_fails)
 	}
 }
 
-TEST(a_bind_across_domains_fails)
+COMMON_TEST(a_bind_across_domains_fails)
 {
 	struct pair pair = pair_with_window(IBV_MW_TYPE_2, .type = IBV_QPT_RC);
 	struct pair other = pair_connected(.rights = BINDABLE);
@@ -195,7 +195,7 @@ TEST(a_bind_across_domains_fails)
 	expect_completion(pair.near, 0, IBV_WC_MW_BIND_ERR);
 }
 
-TEST(type_2_is_bound_only_when_free_and_never_to_nothing)
+COMMON_TEST(type_2_is_bound_only_when_free_and_never_to_nothing)
 {
 	struct pair pair = pair_with_window(IBV_MW_TYPE_2, .type = IBV_QPT_RC);
 	struct pair beside = pair_beside(pair);
@@ -234,7 +234,7 @@ TEST(a_region_cannot_be_deregistered_under_a_bound_window)
 	end_deregister(pair.near);
 }
 
-TEST(a_window_stays_bound_when_its_queue_pair_is_destroyed)
+COMMON_TEST(a_window_stays_bound_when_its_queue_pair_is_destroyed)
 {
 	struct pair pair = pair_with_window(IBV_MW_TYPE_2, .type = IBV_QPT_RC);
 

@@ -6,6 +6,8 @@
 
 #include "mgmt/cm/transport.h"
 
+#define PORT_OFFERS_MAX 1000
+
 int cm_init(struct cm *cm)
 {
 	cm->ports_given = calloc(cm->subnet->count.hosts + 1, sizeof(*cm->ports_given));
@@ -132,14 +134,23 @@ static bool adopt_localhost(struct cm_id *id)
 	return true;
 }
 
+/* An id keeps its port when its socket has gone, so the machine may offer one that is taken. */
 static int take_port(struct cm_id *id)
 {
 	const struct cm_transport *transport = id->cm->transport;
-	int err = transport->bind ? transport->bind(id) : 0;
+	unsigned offers = address_port(&id->source) ? 1 : PORT_OFFERS_MAX;
 
-	if (!err && (err = binding_add(id)) && transport->bind)
+	if (!transport->bind)
+		return binding_add(id);
+	for (;; address_set_port(&id->source, 0)) {
+		int err = transport->bind(id);
+
+		if (err || !(err = binding_add(id)))
+			return err;
 		transport->release(id);
-	return err;
+		if (!--offers)
+			return err;
+	}
 }
 
 int cm_bind(struct cm_id *id, const union cm_address *address)

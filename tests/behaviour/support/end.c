@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "manager.h"
+
 #define MAX_ENDS 1024
 
 struct parcel {
@@ -232,7 +234,7 @@ void end_destroy_qp(struct end *end)
 /* Accepts a half-built end. Returns the number of calls that failed. */
 static long destroy(struct end *end, void *unused)
 {
-	long failures = 0;
+	long failures = manager_leave(end);
 
 	(void)unused;
 	failures += end->qp && ibv_destroy_qp(end->qp);
@@ -377,6 +379,10 @@ void ends_connect(struct end *one, struct end *other)
 {
 	end_aim(one, other);
 	end_aim(other, one);
+	if (options.iwarp) {
+		manager_connect(one, other);
+		return;
+	}
 	end_advance(one, IBV_QPS_RTS);
 	end_advance(other, IBV_QPS_RTS);
 }

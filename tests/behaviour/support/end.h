@@ -56,6 +56,8 @@ struct end {
 	struct ibv_mr *mr;
 	struct ibv_mw *mw;
 	uint8_t *buffer;
+	struct rdma_event_channel *events; /* these three are for iWARP: see manager.h */
+	struct rdma_cm_id *listener, *id;
 
 	struct ibv_qp_cap cap; /* as granted */
 	uint32_t mtu; /* in bytes */
@@ -81,6 +83,7 @@ void end_close(struct end *end);
 void end_aim(struct end *end, const struct end *target);
 /* Takes the queue pair from RESET, INIT or RTR up to the given state. */
 void end_advance(struct end *end, enum ibv_qp_state state);
+/* On iWARP, @one asks and @other accepts. */
 void ends_connect(struct end *one, struct end *other);
 struct pair pair_connect(struct pair pair);
 

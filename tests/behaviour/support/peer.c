@@ -27,7 +27,7 @@ struct request {
 struct settings {
 	char device[64];
 	int gid_index;
-	bool memfd;
+	bool memfd, iwarp;
 };
 
 static struct peer peers[MAX_PEERS];
@@ -134,12 +134,15 @@ static long adopt_settings(void *data)
 	options.device = settings.device[0] ? settings.device : NULL;
 	options.gid_index = settings.gid_index;
 	options.memfd = settings.memfd;
+	options.iwarp = settings.iwarp;
 	return 0;
 }
 
 static struct peer *launch(const char *launcher)
 {
-	struct settings settings = { .gid_index = options.gid_index, .memfd = options.memfd };
+	struct settings settings = { .gid_index = options.gid_index,
+				     .memfd = options.memfd,
+				     .iwarp = options.iwarp };
 	char program[PATH_MAX] = "";
 	char line[2 * PATH_MAX];
 	wordexp_t command;

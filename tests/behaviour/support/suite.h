@@ -36,6 +36,7 @@ struct options {
 	bool memfd;
 	bool relayed;
 	bool one_process;
+	bool iwarp;
 	const char *launchers[MAX_LAUNCHERS];
 	int launcher_count;
 	int daemon_pid;
@@ -44,16 +45,25 @@ struct options {
 
 extern struct options options;
 
-/* Defines a test. Its group is the name of its file. */
-#define TEST(name)                                                \
+enum adapters {
+	INFINIBAND = 1, /* and RoCE */
+	IWARP = 2,
+};
+
+/* These define a test for one kind of adapter, or for both. Its group is the name of its file. */
+#define TEST(name) TEST_FOR(INFINIBAND, name)
+#define IWARP_TEST(name) TEST_FOR(IWARP, name)
+#define COMMON_TEST(name) TEST_FOR(INFINIBAND | IWARP, name)
+
+#define TEST_FOR(adapters, name)                                  \
 	static void name(void);                                   \
 	__attribute__((constructor)) static void add_##name(void) \
 	{                                                         \
-		suite_add(__FILE__, #name, name);                 \
+		suite_add(__FILE__, #name, name, adapters);       \
 	}                                                         \
 	static void name(void)
 
-void suite_add(const char *file, const char *name, void (*body)(void));
+void suite_add(const char *file, const char *name, void (*body)(void), unsigned adapters);
 
 /* Says which row of a table or round of a loop is running, in case it fails. */
 void scenario(const char *format, ...) __attribute__((format(printf, 1, 2)));

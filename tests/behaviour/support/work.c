@@ -186,6 +186,16 @@ void expect_no_completion_at(struct place place, struct end *end)
 			ibv_wc_status_str(order.wc.status), order.wc.wr_id);
 }
 
+void await_placement(struct end *end)
+{
+	const uint64_t id = 0xfe2ce;
+
+	if (!options.iwarp)
+		return;
+	post(end, IBV_WR_RDMA_READ, .id = id);
+	expect_success(end, id);
+}
+
 void expect_delivery_at(struct place place, struct end *from, struct end *to)
 {
 	const uint32_t length = 100, mark = 1 + random_below(1 << 20);

@@ -57,6 +57,12 @@ struct ibv_wc expect_completion_at(struct place place, struct end *end, uint64_t
 				   enum ibv_wc_status status);
 void expect_no_completion_at(struct place place, struct end *end);
 
+/*
+ * On iWARP a write or a send completes when it has left. This waits until those of an idle end have
+ * arrived, as on InfiniBand they have already.
+ */
+void await_placement(struct end *end);
+
 /* Shows that a short message gets from one idle end to the other. */
 #define expect_delivery(from, to) expect_delivery_at(HERE, from, to)
 void expect_delivery_at(struct place place, struct end *from, struct end *to);
