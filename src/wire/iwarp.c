@@ -158,6 +158,7 @@ const char *cause_text(enum cause cause)
 		{ CAUSE_SOURCE_BOUNDS, "a read beyond its region" },
 		{ CAUSE_RIGHTS, "an access that its key or the queue pair does not allow" },
 		{ CAUSE_SOURCE_STREAM, "a read with another connection's key" },
+		{ CAUSE_SOURCE_WRAP, "a read whose addresses wrap around" },
 		{ CAUSE_INVALIDATION, "a key that cannot be invalidated" },
 		{ CAUSE_RDMAP_VERSION, "an unknown version of RDMAP" },
 		{ CAUSE_OPCODE, "an unexpected opcode" },
@@ -165,6 +166,7 @@ const char *cause_text(enum cause cause)
 		{ CAUSE_SINK_STAG, "a write or a read's answer with an unknown key" },
 		{ CAUSE_SINK_BOUNDS, "a write or a read's answer beyond its place" },
 		{ CAUSE_SINK_STREAM, "a write with another connection's key" },
+		{ CAUSE_SINK_WRAP, "a write whose addresses wrap around" },
 		{ CAUSE_TAGGED_VERSION, "an unknown version of DDP" },
 		{ CAUSE_UNTAGGED_VERSION, "an unknown version of DDP" },
 		{ CAUSE_QUEUE, "a message on the wrong queue" },
@@ -305,4 +307,13 @@ enum cause terminate_decode(const struct segment *segment)
 	return segment->length < sizeof(struct terminate) ?
 		       CAUSE_MALFORMED :
 		       CAUSE(0, 0, be_load(segment->payload, sizeof(be16)));
+}
+
+const struct read_request *terminate_quoted_read(const struct segment *segment)
+{
+	const struct terminate *terminate = (const void *)segment->payload;
+
+	if (segment->length < TERMINATE_MAX || !(terminate->quotes & QUOTES_READ))
+		return NULL;
+	return (const void *)(segment->payload + sizeof(*terminate) + UNTAGGED_HEAD);
 }

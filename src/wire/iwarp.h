@@ -93,6 +93,7 @@ enum cause {
 	CAUSE_SOURCE_BOUNDS = CAUSE(0, 1, 1),
 	CAUSE_RIGHTS = CAUSE(0, 1, 2),
 	CAUSE_SOURCE_STREAM = CAUSE(0, 1, 3),
+	CAUSE_SOURCE_WRAP = CAUSE(0, 1, 4),
 	CAUSE_INVALIDATION = CAUSE(0, 1, 9),
 	CAUSE_RDMAP_VERSION = CAUSE(0, 2, 5),
 	CAUSE_OPCODE = CAUSE(0, 2, 6),
@@ -100,6 +101,7 @@ enum cause {
 	CAUSE_SINK_STAG = CAUSE(1, 1, 0),
 	CAUSE_SINK_BOUNDS = CAUSE(1, 1, 1),
 	CAUSE_SINK_STREAM = CAUSE(1, 1, 2),
+	CAUSE_SINK_WRAP = CAUSE(1, 1, 3),
 	CAUSE_TAGGED_VERSION = CAUSE(1, 1, 4),
 	CAUSE_QUEUE = CAUSE(1, 2, 1),
 	CAUSE_NO_BUFFER = CAUSE(1, 2, 2),
@@ -135,5 +137,7 @@ enum cause fpdu_decode(uint8_t *fpdu, bool has_crc, struct segment *out);
 /* @culprit is the FPDU to quote, or NULL. @out has TERMINATE_MAX bytes. Returns the size. */
 size_t terminate_encode(enum cause cause, const uint8_t *culprit, uint8_t *out);
 enum cause terminate_decode(const struct segment *segment);
+/* The read request that a Terminate quotes, or NULL. */
+const struct read_request *terminate_quoted_read(const struct segment *segment);
 
 #endif

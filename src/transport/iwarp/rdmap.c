@@ -40,12 +40,17 @@ void rdmap_terminate(struct rdmap *rdmap, enum cause cause, const uint8_t *culpr
 }
 
 /* A write's key is DDP's business, and a read's is RDMAP's (RFC 5040, 7.2). */
-static enum cause cause_of_refusal(enum refusal refusal, bool is_read)
+static enum cause cause_of_refusal(const struct request *request, enum refusal refusal)
 {
+	uint64_t start = request->remote.address;
+	bool is_read = request->traits & DOES_READ;
+
 	switch (refusal) {
 	case REFUSED_RIGHTS:
 		return CAUSE_RIGHTS;
 	case REFUSED_BOUNDS:
+		if (start + request->length + request->rest - 1 < start)
+			return is_read ? CAUSE_SOURCE_WRAP : CAUSE_SINK_WRAP;
 		return is_read ? CAUSE_SOURCE_BOUNDS : CAUSE_SINK_BOUNDS;
 	case REFUSED_OWNER:
 		return is_read ? CAUSE_SOURCE_STREAM : CAUSE_SINK_STREAM;
@@ -67,8 +72,7 @@ static enum cause cause_of(const struct request *request, enum outcome outcome,
 	case OUTCOME_INVALID_REQUEST:
 		return is_send ? CAUSE_TOO_LONG : CAUSE_RIGHTS;
 	case OUTCOME_ACCESS_ERROR:
-		return is_send ? CAUSE_INVALIDATION :
-				 cause_of_refusal(refusal, request->traits & DOES_READ);
+		return is_send ? CAUSE_INVALIDATION : cause_of_refusal(request, refusal);
 	default:
 		return CAUSE_LOCAL;
 	}

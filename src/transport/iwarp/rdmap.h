@@ -51,7 +51,7 @@ struct rdmap_ops {
 /* A read that this end has asked for. */
 struct own_read {
 	uint32_t position, received;
-	struct ibv_sge sink;
+	struct read_request request;
 };
 
 /* One that it has to answer: the FPDU, for a Terminate to quote. */
@@ -104,6 +104,8 @@ struct rdmap_receiver {
 
 struct ending {
 	bool has_come, is_peers; /* the Terminate is the peer's */
+	enum outcome
+		oldest_read; /* its fate, if it is to blame; otherwise DONE, and it is flushed */
 	enum cause cause; /* CAUSE_NONE if the queue pair has gone */
 	const char *why; /* or NULL */
 	uint8_t message[TERMINATE_MAX];
@@ -150,8 +152,7 @@ void rdmap_skip_to(struct rdmap *rdmap, uint32_t position);
 /* Ends the connection, unless it has ended. @culprit is the FPDU to blame, or NULL. */
 void rdmap_terminate(struct rdmap *rdmap, enum cause cause, const uint8_t *culprit,
 		     const char *why);
-/* Runs the responder for a part of the FPDU @culprit's message, and ends the connection if it must.
- */
+/* Runs the responder for a part of the FPDU @culprit's message. That may end the connection. */
 enum outcome rdmap_execute(struct rdmap *rdmap, struct request *request, struct progress *progress,
 			   const uint8_t *culprit);
 

@@ -55,14 +55,15 @@ static enum cause follow_write(struct rdmap_receiver *receiver, const struct seg
 static enum cause follow_answer(struct rdmap *rdmap, const struct segment *segment)
 {
 	struct own_read *read = oldest_own_read(rdmap);
-	uint32_t left = read->sink.length - read->received;
+	uint32_t left = be32_get(read->request.size) - read->received;
+	uint64_t offset = be64_get(read->request.sink_offset) + read->received;
 
 	if (rdmap->own_reads_done == rdmap->own_reads_made)
 		return CAUSE_OPCODE;
-	if (segment->length && segment->stag != read->sink.lkey)
+	if (segment->length && segment->stag != be32_get(read->request.sink_stag))
 		return CAUSE_SINK_STAG;
-	if ((segment->length && segment->offset != read->sink.addr + read->received) ||
-	    segment->length > left || (segment->is_last && segment->length != left))
+	if ((segment->length && segment->offset != offset) || segment->length > left ||
+	    (segment->is_last && segment->length != left))
 		return CAUSE_SINK_BOUNDS;
 	read->received += segment->length;
 	return CAUSE_NONE;
@@ -75,8 +76,7 @@ static enum cause follow(struct rdmap *rdmap, const struct segment *segment)
 						follow_answer(rdmap, segment);
 }
 
-/* Starts with @segment, of the queue's first FPDU. Whatever does not follow on is left for later.
- */
+/* Starts with @segment, of the queue's first FPDU. What does not follow on is left for later. */
 static void join(struct rdmap *rdmap, const struct queue *in, struct segment segment)
 {
 	struct rdmap_receiver *receiver = &rdmap->receiver;
@@ -160,10 +160,12 @@ static enum outcome place_answer(struct rdmap *rdmap)
 					  part->data, length) :
 			 OUTCOME_DONE;
 
-	if (outcome == OUTCOME_DONE)
+	if (outcome == OUTCOME_DONE) {
 		rdmap->own_reads_done += part->whole.is_last;
-	else if (!need_after(outcome))
+	} else if (!need_after(outcome)) {
 		rdmap_terminate(rdmap, CAUSE_LOCAL, NULL, "a read's own buffer has gone");
+		rdmap->ending.oldest_read = OUTCOME_LOCAL_FAULT;
+	}
 	return outcome;
 }
 
@@ -216,6 +218,30 @@ static bool take_rtr(struct rdmap *rdmap, const struct segment *segment)
 	       segment->opcode == RDMAP_SEND && !follow_send(receiver, segment);
 }
 
+/* The peer may refuse a write, or a later read, while it still owes the answer to that one. */
+static bool refuses_oldest_read(struct rdmap *rdmap, const struct segment *terminate)
+{
+	const struct read_request *quoted = terminate_quoted_read(terminate);
+	enum cause cause = terminate_decode(terminate);
+
+	if (cause < CAUSE_SOURCE_STAG || cause > CAUSE_SOURCE_WRAP)
+		return false;
+	if (quoted)
+		return !memcmp(quoted, &oldest_own_read(rdmap)->request, sizeof(*quoted));
+	return cause != CAUSE_RIGHTS && rdmap->own_reads_made - rdmap->own_reads_done == 1;
+}
+
+static void take_terminate(struct rdmap *rdmap, const struct segment *segment)
+{
+	rdmap->ending = (struct ending){
+		.has_come = true,
+		.is_peers = true,
+		.oldest_read =
+			refuses_oldest_read(rdmap, segment) ? OUTCOME_ACCESS_ERROR : OUTCOME_DONE,
+		.cause = terminate_decode(segment),
+	};
+}
+
 /* Deals with the queue's first FPDU, or makes it the start of a part. */
 static enum rdmap_need take(struct rdmap *rdmap, struct queue *in)
 {
@@ -225,9 +251,7 @@ static enum rdmap_need take(struct rdmap *rdmap, struct queue *in)
 	enum cause cause = fpdu_decode(fpdu, rdmap->terms.has_crc, &segment);
 
 	if (!cause && segment.opcode == RDMAP_TERMINATE) {
-		rdmap->ending = (struct ending){ .has_come = true,
-						 .is_peers = true,
-						 .cause = terminate_decode(&segment) };
+		take_terminate(rdmap, &segment);
 	} else if (!cause && !take_rtr(rdmap, &segment)) {
 		if (segment.opcode == RDMAP_READ_REQUEST) {
 			cause = take_read(rdmap, &segment, fpdu, &need);

@@ -25,12 +25,8 @@ static void emit(struct rdmap *rdmap, struct queue *out, struct segment segment,
 	rdmap->sent++;
 }
 
-static void emit_read(struct rdmap *rdmap, struct queue *out, const struct ibv_sge *sink,
-		      uint32_t stag, uint64_t offset)
+static void emit_read(struct rdmap *rdmap, struct queue *out, const struct read_request *request)
 {
-	struct read_request request = { be32_of(sink->lkey), be64_of(sink->addr),
-					be32_of(sink->length), be32_of(stag), be64_of(offset) };
-
 	emit(rdmap, out,
 	     (struct segment){ .opcode = RDMAP_READ_REQUEST,
 			       .msn = rdmap->sender.read_msn++,
@@ -43,7 +39,9 @@ static void emit_rtr(struct rdmap *rdmap, struct queue *out)
 	rdmap->sender.owes_rtr = false;
 	rdmap->receiver.awaits_rtr_answer = rdmap->terms.rtr == RTR_READ;
 	if (rdmap->terms.rtr == RTR_READ)
-		emit_read(rdmap, out, &(struct ibv_sge){ .lkey = RTR_STAG }, RTR_STAG, 0);
+		emit_read(rdmap, out,
+			  &(struct read_request){ .sink_stag = be32_of(RTR_STAG),
+						  .source_stag = be32_of(RTR_STAG) });
 	else if (rdmap->terms.rtr == RTR_WRITE)
 		emit(rdmap, out, (struct segment){ .opcode = RDMAP_WRITE, .stag = RTR_STAG }, NULL);
 	else
@@ -106,9 +104,15 @@ static bool begin_read(struct rdmap *rdmap, struct queue *out, const struct requ
 	if (rdmap->own_reads_made - rdmap->own_reads_done + rdmap->receiver.awaits_rtr_answer >=
 	    rdmap->terms.ord)
 		return false;
-	rdmap->own_reads[rdmap->own_reads_made++ % RD_ATOMIC_MAX] =
-		(struct own_read){ .position = sender->next++, .sink = sink };
-	emit_read(rdmap, out, &sink, request->remote.key, request->remote.address);
+
+	struct own_read *read = &rdmap->own_reads[rdmap->own_reads_made++ % RD_ATOMIC_MAX];
+
+	*read = (struct own_read){
+		.position = sender->next++,
+		.request = { be32_of(sink.lkey), be64_of(sink.addr), be32_of(sink.length),
+			     be32_of(request->remote.key), be64_of(request->remote.address) },
+	};
+	emit_read(rdmap, out, &read->request);
 	return true;
 }
 
@@ -233,18 +237,6 @@ static enum rdmap_need send_messages(struct rdmap *rdmap, struct queue *out)
 	return NEEDS_NOTHING;
 }
 
-/* A refused read is the one request that a Terminate can still reach. */
-static enum outcome fate_of_oldest_read(const struct ending *ending)
-{
-	if (!ending->is_peers)
-		return ending->why ? OUTCOME_LOCAL_FAULT : OUTCOME_DONE;
-	return ending->cause == CAUSE_SOURCE_STAG || ending->cause == CAUSE_SOURCE_BOUNDS ||
-			       ending->cause == CAUSE_SOURCE_STREAM ||
-			       ending->cause == CAUSE_RIGHTS ?
-		       OUTCOME_ACCESS_ERROR :
-		       OUTCOME_DONE;
-}
-
 /* Returns false if it has to be called again. */
 static bool report(struct rdmap *rdmap)
 {
@@ -258,8 +250,8 @@ static bool report(struct rdmap *rdmap)
 	for (; sender->oldest != end; sender->oldest++)
 		if (!rdmap->ops->complete(rdmap, sender->oldest, OUTCOME_DONE, NULL))
 			return false;
-	if (is_reading && fate_of_oldest_read(ending))
-		return rdmap->ops->complete(rdmap, end, fate_of_oldest_read(ending),
+	if (is_reading && ending->oldest_read)
+		return rdmap->ops->complete(rdmap, end, ending->oldest_read,
 					    ending->is_peers ? cause_text(ending->cause) : NULL);
 	if (is_reading || !sender->failure || ending->has_come)
 		return true;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The iWARP wire: the daemon as an adapter that speaks MPA, DDP and RDMAP over ordinary TCP
- *sockets.
+ * The iWARP wire: the daemon as an adapter that speaks MPA, DDP and RDMAP over ordinary TCP.
  *
  * A *stream* is one socket. The connection manager owns it (mgmt/cm/iwarp.c), and hears of it:
  *
@@ -13,7 +12,7 @@
  * as long as it takes to hand TCP the bytes of the sends that have completed.
  *
  * It works in turns, in which each stream with work reads its socket once and writes it once.
- *Owners are told things only during a turn. Functions return -errno.
+ * Owners are told things only during a turn. Functions return -errno.
  */
 #ifndef SOFTIB_TRANSPORT_IWARP_RNIC_H
 #define SOFTIB_TRANSPORT_IWARP_RNIC_H

@@ -20,12 +20,14 @@ struct greeting terms_ask(const struct mpa_settings *settings, const struct offe
 
 const char *terms_objection(const struct greeting *greeting)
 {
+	if (greeting->size > UINT8_MAX)
+		return "the peer's private data are longer than rdma_cm's 255 bytes";
+	if (greeting->is_rejection)
+		return NULL;
 	if (greeting->wants_markers)
 		return "the peer asks for MPA markers, which softib does not send";
 	if (greeting->revision < 1 || greeting->revision > 2)
 		return "the peer speaks neither revision 1 nor revision 2 of MPA";
-	if (greeting->size > UINT8_MAX)
-		return "the peer's private data are longer than rdma_cm's 255 bytes";
 	return NULL;
 }
 

@@ -195,8 +195,7 @@ void traffic_turn(struct stream *stream)
 	follow_owner(stream);
 	err = receive(stream, &to_receive);
 
-	/* What the peer sent before it reset the connection is still read, as its Terminate may be.
-	 */
+	/* What the peer sent before a reset is still read: it may be a Terminate. */
 	int write_err = transmit(stream, &to_send);
 
 	stream->may_read |= write_err != 0;
