@@ -63,6 +63,7 @@ struct peer_read {
 struct rdmap_sender {
 	bool may_start; /* a responder waits for the first FPDU (RFC 5044, 7.1.2) */
 	bool owes_rtr;
+	bool owes_nudge; /* an empty write, which no program sees; for the user to set */
 	uint32_t oldest, next; /* positions: the first that has not completed, and not been sent */
 	uint32_t send_msn, read_msn;
 	enum outcome failure; /* of the request at .next */
@@ -89,7 +90,7 @@ struct rdmap_part {
 };
 
 struct rdmap_receiver {
-	bool awaits_rtr, awaits_rtr_answer;
+	bool has_started, awaits_rtr, awaits_rtr_answer;
 	uint32_t send_msn, read_msn, send_offset; /* that it expects */
 	struct rdmap_part part;
 

@@ -208,7 +208,7 @@ static bool take_rtr(struct rdmap *rdmap, const struct segment *segment)
 	struct rdmap_receiver *receiver = &rdmap->receiver;
 	bool is_empty = !segment->length && segment->is_last, was_awaited = receiver->awaits_rtr;
 
-	rdmap->sender.may_start = true;
+	rdmap->sender.may_start = receiver->has_started = true;
 	receiver->awaits_rtr = false;
 	if (receiver->awaits_rtr_answer && is_empty && segment->opcode == RDMAP_READ_RESPONSE) {
 		receiver->awaits_rtr_answer = false;

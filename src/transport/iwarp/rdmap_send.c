@@ -30,8 +30,14 @@ static void emit_read(struct rdmap *rdmap, struct queue *out, const struct read_
 	emit(rdmap, out,
 	     (struct segment){ .opcode = RDMAP_READ_REQUEST,
 			       .msn = rdmap->sender.read_msn++,
-			       .length = sizeof(request) },
-	     &request);
+			       .length = sizeof(*request) },
+	     request);
+}
+
+static void emit_empty_write(struct rdmap *rdmap, struct queue *out)
+{
+	rdmap->sender.owes_nudge = false;
+	emit(rdmap, out, (struct segment){ .opcode = RDMAP_WRITE, .stag = RTR_STAG }, NULL);
 }
 
 static void emit_rtr(struct rdmap *rdmap, struct queue *out)
@@ -43,7 +49,7 @@ static void emit_rtr(struct rdmap *rdmap, struct queue *out)
 			  &(struct read_request){ .sink_stag = be32_of(RTR_STAG),
 						  .source_stag = be32_of(RTR_STAG) });
 	else if (rdmap->terms.rtr == RTR_WRITE)
-		emit(rdmap, out, (struct segment){ .opcode = RDMAP_WRITE, .stag = RTR_STAG }, NULL);
+		emit_empty_write(rdmap, out);
 	else
 		emit(rdmap, out,
 		     (struct segment){ .opcode = RDMAP_SEND, .msn = rdmap->sender.send_msn++ },
@@ -228,6 +234,8 @@ static enum rdmap_need send_messages(struct rdmap *rdmap, struct queue *out)
 			return NEEDS_ROOM;
 		} else if (sender->owes_rtr) {
 			emit_rtr(rdmap, out);
+		} else if (unlikely(sender->owes_nudge)) {
+			emit_empty_write(rdmap, out);
 		} else if (rdmap->peer_reads_done != rdmap->peer_reads_made) {
 			begin_answer(rdmap);
 		} else if (!begin_request(rdmap, out)) {

@@ -50,7 +50,8 @@ struct stream {
 	struct served qp; /* .qpn is 0 unless it has one */
 	struct rdmap rdmap;
 	struct queue in, out; /* they have no memory while they are empty */
-	bool has_warned;
+	bool has_warned, has_sent;
+	unsigned nudges;
 };
 
 /* rnic.c. Takes @fd over. */

@@ -7,6 +7,8 @@
 #include "transport/iwarp/stream.h"
 
 #define PATIENCE_FOR_FIRST SEC /* after which a responder that cannot send says so */
+#define FIRST_NUDGE (10 * MSEC) /* each wait is four times the last */
+#define NUDGES_MAX 6
 
 static struct served *qp_of(struct rdmap *rdmap)
 {
@@ -150,6 +152,23 @@ static void warn_of_silence(struct stream *stream)
 		       "message: on iWARP the side that connected then has to send first");
 }
 
+/*
+ * Linux's siw overlooks FPDUs that come while it is still sending its MPA reply, until more bytes
+ * come. So for a while an initiator that has sent some, and heard nothing, gives it more.
+ */
+static void nudge_silent_peer(struct stream *stream)
+{
+	if (!stream->has_sent || stream->nudges == NUDGES_MAX ||
+	    timer_is_running(&stream->rnic->timers, &stream->timer))
+		return;
+	if (stream->is_late) {
+		stream->rdmap.sender.owes_nudge = true;
+		stream->nudges++;
+		stream_schedule(stream);
+	}
+	stream_enter(stream, STREAM_RUNNING, FIRST_NUDGE << 2 * stream->nudges);
+}
+
 static int receive(struct stream *stream, enum rdmap_need *need)
 {
 	int err = 0;
@@ -200,6 +219,7 @@ void traffic_turn(struct stream *stream)
 
 	stream->may_read |= write_err != 0;
 	stream->has_hung_up |= write_err != 0;
+	stream->has_sent |= rdmap->sent != 0;
 	count_fpdus(stream);
 	if (unlikely(stream->state == STREAM_READYING) && !rdmap->receiver.awaits_rtr &&
 	    !(rdmap->ending.has_come && !rdmap->sender.may_start)) {
@@ -216,6 +236,8 @@ void traffic_turn(struct stream *stream)
 	}
 	if (unlikely(!rdmap->sender.may_start))
 		warn_of_silence(stream);
+	else if (unlikely(!rdmap->receiver.has_started))
+		nudge_silent_peer(stream);
 	if ((stream->may_read && !to_receive) || (to_send == NEEDS_ROOM && stream->may_write))
 		stream_schedule(stream);
 	stream_await(stream, MAX(to_receive, to_send));
