@@ -9,6 +9,7 @@ import pytest
 
 from harness import CHECKOUT, Build, Fabric, Installation, User
 from harness.guest import Guest
+from harness.machines import Machines
 from harness.process import adopt_orphans
 
 
@@ -102,6 +103,14 @@ def fabric(cold_fabric):
     """The same, started with the default topology: node1 to node8."""
     cold_fabric.up()
     return cold_fabric
+
+
+@pytest.fixture
+def bare_machines(cold_fabric):
+    """Two network namespaces, whose fabrics are not up yet."""
+    made = Machines(cold_fabric)
+    yield made
+    made.close()
 
 
 @pytest.fixture(scope="session")

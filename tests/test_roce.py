@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 """softib up --roce: two machines, each with a fabric of its own, and the UDP port between them."""
 
-import hashlib
-import ipaddress
-import random
 import re
 import socket
 import struct
@@ -13,7 +10,8 @@ import pytest
 
 from harness import wait_until
 from harness.capture import decode, end_capture, start_capture
-from harness.machines import IPV4, IPV6, Machines
+from harness.machines import (IPV4, IPV6, Machines, loopback_address, offload, perftest, rping,
+                              run_pair)
 
 DROP = """nft -f - <<END
 table inet faults {
@@ -25,42 +23,11 @@ table inet faults {
 END"""
 
 
-@pytest.fixture
-def bare_machines(cold_fabric):
-    made = Machines(cold_fabric)
-    yield made
-    made.close()
-
-
-def bring_up(machines, addresses):
-    for number, address in enumerate(addresses):
-        machines.softib(number, "up", "--roce", address).wait()
-    return machines
-
-
 @pytest.fixture(params=["clean", "lossy"])
 def machines(request, bare_machines):
     for number in range(2 * (request.param == "lossy")):
         bare_machines.administer(number, DROP)
-    return bring_up(bare_machines, IPV4)
-
-
-def run_pair(machines, server_command, client_command, **options):
-    server = machines.spawn(0, *server_command, **options)
-    server.wait_for(lambda: machines.is_listening(0), "a listener")
-    client = machines.spawn(1, *client_command, **options).wait(120)
-    assert "softib: " not in client.stderr + server.wait().stderr
-    return client
-
-
-def rping(machines, address, count=30):
-    options = ("-a", address, "-V", "-C", count, "-S", 30000)
-    run_pair(machines, ("rping", "-s", *options), ("rping", "-c", *options))
-    assert min(machines.counters(1)[name] for name in ("xmit_bytes", "rcv_bytes")) > count * 30000
-
-
-def perftest(machines, *command):
-    run_pair(machines, (*command, "-F"), (*command, "-F", IPV4[0]))
+    return bare_machines.up("--roce", IPV4)
 
 
 def test_rping(machines):
@@ -110,21 +77,13 @@ def test_an_mpi_job(machines):
 
 
 def test_page_offload(machines):
-    data = random.Random(1).randbytes(8 << 20)
-    (machines.fabric.scratch / "input").write_bytes(data)
-    with machines.spawn(0, "softib", "offload", "serve") as worker:
-        worker.wait_for(lambda: machines.is_listening(0), "a listener")
-        machines.spawn(1, "softib", "offload", "run", "sha256", "--chunk", 1 << 20, "--workers",
-                       IPV4[0], "input", "digests").wait(120)
-    assert (machines.fabric.scratch / "digests").read_text().split() == [
-        hashlib.sha256(data[at:at + (1 << 20)]).hexdigest() for at in range(0, len(data), 1 << 20)]
-    assert machines.counters(0)["rcv_bytes"] > len(data)
+    offload(machines)
 
 
 @pytest.mark.plain_build
 @pytest.mark.parametrize("addresses, source", [(IPV4, "ip.src"), (IPV6, "ipv6.src")])
 def test_tshark_decodes_connections_and_datagrams_of_each_family(bare_machines, addresses, source):
-    machines = bring_up(bare_machines, addresses)
+    machines = bare_machines.up("--roce", addresses)
     recorder = start_capture(machines.softib(0, "capture", "out.pcap"))
     rping(machines, addresses[0], 3)
     run_pair(machines, ("udaddy", "-b", addresses[0]), ("udaddy", "-s", addresses[0]))
@@ -136,7 +95,7 @@ def test_tshark_decodes_connections_and_datagrams_of_each_family(bare_machines, 
 
 @pytest.mark.plain_build
 def test_many_queue_pairs_overflow_no_socket_buffer(bare_machines):
-    machines = bring_up(bare_machines, IPV4)
+    machines = bare_machines.up("--roce", IPV4)
     perftest(machines, "ib_write_bw", "-q", 32, "-n", 100, "-b")
     for number in 0, 1:
         row, = machines.administer(number, "grep :12B7 /proc/net/udp").splitlines()
@@ -147,7 +106,7 @@ def test_many_queue_pairs_overflow_no_socket_buffer(bare_machines):
 def test_the_adapter_follows_its_interface(cold_fabric):
     machines = Machines(cold_fabric, mtu=1500)
     try:
-        bring_up(machines, IPV4)
+        machines.up("--roce", IPV4)
         shown = machines.spawn(0, "ibv_devinfo", "-v").wait().stdout
         for line in (r"link_layer:\s+Ethernet", r"active_mtu:\s+1024", r"max_mcast_grp:\s+0",
                      rf"GID\[  0\]:\s+::ffff:{IPV4[0]}, RoCE v2", "PORT_ACTIVE"):
@@ -158,11 +117,6 @@ def test_the_adapter_follows_its_interface(cold_fabric):
         rping(machines, IPV4[0], 3)
     finally:
         machines.close()
-
-
-def loopback_address():
-    """One that no other test is using."""
-    return str(ipaddress.ip_address("127.79.0.0") + random.SystemRandom().randrange(1, 1 << 16))
 
 
 def test_any_number_of_local_processes_share_the_adapter(cold_fabric):

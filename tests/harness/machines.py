@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-"""Two network namespaces that stand for two machines, joined by a veth pair."""
+"""Two network namespaces that stand for two machines, joined by a veth pair; and programs that
+run between them, with the server on machine 0."""
 
+import hashlib
+import ipaddress
+import random
 from pathlib import Path
 
 from .fabric import Fabric
@@ -44,6 +48,12 @@ class Machines:
     def spawn(self, number: int, *command: object, **options) -> Process:
         return self.softib(number, "run", *command, **options)
 
+    def up(self, kind: str, addresses: tuple[str, str], *options: object) -> "Machines":
+        """`kind` is --roce or --iwarp."""
+        for number, address in enumerate(addresses):
+            self.softib(number, "up", kind, address, *options).wait()
+        return self
+
     def status(self, number: int):
         return self.fabric.status(env={"SOFTIB_FABRIC": str(self.directory(number))})
 
@@ -61,3 +71,38 @@ class Machines:
             if self.directory(number).exists():
                 self.softib(number, "down").wait()
         self._namespaces.close()
+
+
+def loopback_address():
+    """One that no other test is using."""
+    return str(ipaddress.ip_address("127.79.0.0") + random.SystemRandom().randrange(1, 1 << 16))
+
+
+def run_pair(machines, server_command, client_command, **options):
+    server = machines.spawn(0, *server_command, **options)
+    server.wait_for(lambda: machines.is_listening(0), "a listener")
+    client = machines.spawn(1, *client_command, **options).wait(120)
+    assert "softib: " not in client.stderr + server.wait().stderr
+    return client
+
+
+def rping(machines, address, count=30):
+    options = ("-a", address, "-V", "-C", count, "-S", 30000)
+    run_pair(machines, ("rping", "-s", *options), ("rping", "-c", *options))
+    assert min(machines.counters(1)[name] for name in ("xmit_bytes", "rcv_bytes")) > count * 30000
+
+
+def perftest(machines, *command):
+    run_pair(machines, (*command, "-F"), (*command, "-F", IPV4[0]))
+
+
+def offload(machines):
+    data = random.Random(1).randbytes(8 << 20)
+    (machines.fabric.scratch / "input").write_bytes(data)
+    with machines.spawn(0, "softib", "offload", "serve") as worker:
+        worker.wait_for(lambda: machines.is_listening(0), "a listener")
+        machines.spawn(1, "softib", "offload", "run", "sha256", "--chunk", 1 << 20, "--workers",
+                       IPV4[0], "input", "digests").wait(120)
+    assert (machines.fabric.scratch / "digests").read_text().split() == [
+        hashlib.sha256(data[at:at + (1 << 20)]).hexdigest() for at in range(0, len(data), 1 << 20)]
+    assert machines.counters(0)["rcv_bytes"] > len(data)

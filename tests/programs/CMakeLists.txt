@@ -78,3 +78,6 @@ target_link_libraries(rds_peer PRIVATE softib_rds_common PkgConfig::RDMACM PkgCo
 add_executable(ipoib_peer ipoib_peer.c)
 pkg_check_modules(IBUMAD REQUIRED IMPORTED_TARGET libibumad)
 target_link_libraries(ipoib_peer PRIVATE PkgConfig::IBVERBS PkgConfig::IBUMAD)
+
+add_executable(echo echo.c)
+target_link_libraries(echo PRIVATE PkgConfig::RDMACM PkgConfig::IBVERBS)
