@@ -1,78 +1,35 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 """softib's RoCE adapter against Linux's rxe in QEMU, as the client and as the server."""
 
-import hashlib
-import itertools
 import json
-import random
 
 import pytest
 
-from harness.guest import ADDRESSES, OUTSIDE
+from harness.guest import ADDRESSES
+from harness.interop import Linux, Softib, offload, ports, rping, serve
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.xdist_group("guest")]
-ports = itertools.count(21000)
-
-# rdma_cm's listeners show in `rdma resource`, and perftest's in /proc/net.
-AWAIT_LISTENER = """
-until grep -q ":$(printf %04X "$1") .* 0A " /proc/net/tcp /proc/net/tcp6 ||
-      eval "$2" | grep -q "[: ]$1\\b"; do sleep 0.05; done"""
-
-
-class Rxe:
-    address = ADDRESSES["rxe"]
-    gid = 1  # after the link-local one
-    listeners = "rdma resource show cm_id"
-
-    def __init__(self, guest):
-        self.spawn = guest.spawn
-
-
-class Softib:
-    address = OUTSIDE["rxe"]
-    gid = 0
-    listeners = "softib status --json | grep port"
-
-    def __init__(self, guest):
-        self._guest = guest
-
-    def spawn(self, *command):
-        return self._guest.spawn_outside("softib", "run", *command)
-
-    def counters(self):
-        status = json.loads(self.spawn("softib", "status", "--json").wait().stdout)
-        return status["hosts"][0]["adapters"][0]["ports"][0]["counters"]
 
 
 @pytest.fixture(scope="module")
 def softib(guest):
-    guest.spawn_outside("softib", "up", "--roce", Softib.address).wait()
-    yield Softib(guest)
-    guest.spawn_outside("softib", "down").wait()
+    with Softib(guest, "rxe", "--roce") as made:
+        yield made
 
 
 @pytest.fixture(params=["softib-serves", "rxe-serves"])
 def ends(request, guest, softib):
-    """The server and the client. Packets have crossed both ways afterwards, all of them good."""
-    before = softib.counters()
-    yield (softib, Rxe(guest)) if request.param == "softib-serves" else (Rxe(guest), softib)
-    after = softib.counters()
-    assert all(after[name] > before[name] for name in ("xmit_packets", "rcv_packets"))
-    assert after["rcv_errors"] == before["rcv_errors"]
-
-
-def serve(server, port, *command):
-    process = server.spawn(*command)
-    server.spawn("sh", "-c", AWAIT_LISTENER, "sh", port, server.listeners).wait()
-    return process
+    """The server and the client."""
+    rxe = Linux(guest, "rxe")
+    with softib.expecting_traffic():
+        yield (softib, rxe) if request.param == "softib-serves" else (rxe, softib)
 
 
 def exchange(ends, program, gid_option, *options):
     (server, client), port = ends, next(ports)
     command = (program, "-p", port, *options, "-d")
-    names = {Rxe: "rxe0", Softib: "sib0"}
-    process = serve(server, port, *command, names[type(server)], gid_option, server.gid)
-    output = client.spawn(*command, names[type(client)], gid_option, client.gid,
+    process = serve(server, port, *command, server.device, gid_option, server.gid)
+    output = client.spawn(*command, client.device, gid_option, client.gid,
                           server.address).wait().stdout
     assert "invalid data" not in output + process.wait().stdout
 
@@ -83,11 +40,7 @@ def test_pingpong(ends, program, size):
 
 
 def test_rping(ends):
-    (server, client), port = ends, next(ports)
-    options = ("-a", server.address, "-p", port, "-V", "-C", 5, "-S", 40000)
-    process = serve(server, port, "rping", "-s", *options)
-    client.spawn("rping", "-c", *options).wait()
-    process.wait()
+    rping(*ends)
 
 
 # perftest would ask softib for as many outstanding reads as rxe allows, which is 128.
@@ -99,18 +52,7 @@ def test_perftest(ends, command):
 
 
 def test_page_offload(guest, ends):
-    (server, client), port, chunk = ends, next(ports), 128 << 10
-    data = random.Random(port).randbytes(5 * chunk // 2 + 7)
-    (guest.scratch / f"{port}.in").write_bytes(data)
-    worker = server.spawn("sh", "-c", f"softib offload serve --port {port} --threads 1 & "
-                                      f"until [ -e {port}.done ]; do sleep 0.2; done; kill $!")
-    worker.wait_for_output("listening on port")
-    client.spawn("softib", "offload", "run", "sha256", "--chunk", chunk, "--workers",
-                 f"{server.address}:{port}", f"{port}.in", f"{port}.out").wait()
-    (guest.scratch / f"{port}.done").touch()
-    worker.wait()
-    assert (guest.scratch / f"{port}.out").read_text().split() == [
-        hashlib.sha256(data[at:at + chunk]).hexdigest() for at in range(0, len(data), chunk)]
+    offload(guest, *ends)
 
 
 @pytest.fixture(scope="module")
@@ -119,9 +61,9 @@ def rds_ends(guest, softib):
     service = softib.spawn("sh", "-c", "softib rds serve & "
                                        "until [ -e rds.done ]; do sleep 0.2; done; kill $!; wait")
     service.wait_for_output("serving RDS")
-    yield (lambda *words: softib.spawn("softib", "rds", *words, Rxe.address),
+    yield (lambda *words: softib.spawn("softib", "rds", *words, ADDRESSES["rxe"]),
            lambda *words: guest.spawn("env", "SOFTIB_RDS=kernel", "softib", "rds", *words,
-                                      Softib.address))
+                                      softib.address))
     counters = json.loads(softib.spawn("softib", "rds", "info", "--json").wait().stdout)["counters"]
     (guest.scratch / "rds.done").touch()
     service.wait()

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 """A QEMU guest with Linux's rxe, siw and RDS (scripts/guest), which runs many commands."""
 
+import contextlib
 import itertools
 import os
 import shlex
 import signal
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,7 @@ OUTSIDE = {"rxe": "192.0.2.1", "siw": "198.51.100.1"}  # this machine, on the gu
 FETCH_TIMEOUT = 900.0
 TIMEOUT = 300.0
 LIFETIME = 3600
+LAST_WORDS = "the-capture-ends-here"
 BOUND_TO_US = ["setpriv", "--pdeathsig", "TERM"]  # so that it ends even if pytest is killed
 
 # Runs each N.sh that appears. Only builtins wait, since a new process is slow under emulation.
@@ -120,6 +123,24 @@ class Guest:
         """For the whole network. A fabric outside reads it when it starts."""
         self._spawn(self._outside, ("ip", "link", "set", "tap2", "mtu", mtu)).wait()
         self.run("busybox", "sh", "-ec", f"for n in 0 1; do ip link set eth$n mtu {mtu}; done")
+
+    def administer_outside(self, script: str) -> None:
+        """As the root of the network."""
+        self._spawn(self._outside, ("sh", "-ec", script)).wait()
+
+    @contextlib.contextmanager
+    def capture(self, path: Path) -> Iterator[None]:
+        """Records the network meanwhile."""
+        script = f"echo $$; exec dumpcap -q -P -B 16 -i br0 -w - >{path}"
+        recorder = self._spawn(self._outside, ("sh", "-c", script))
+        recorder.wait_for_output("File:")
+        try:
+            yield
+            self.spawn_outside("bash", "-c", f"echo {LAST_WORDS} >/dev/udp/{ADDRESSES['siw']}/9")
+            self.wait_for(lambda: LAST_WORDS.encode() in path.read_bytes(), "the capture's end")
+        finally:
+            os.kill(int(recorder.output), signal.SIGTERM)
+            recorder.wait()
 
     def _spawn(self, side: Path, command: tuple[object, ...]) -> GuestProcess:
         stem = side / str(next(self._numbers[side]))
