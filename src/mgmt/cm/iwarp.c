@@ -144,12 +144,12 @@ static int join(UNUSED struct cm_join *join, UNUSED const union cm_address *grou
 static struct cm_params params_of(const struct cm_id *id, const struct greeting *greeting)
 {
 	const struct profile *profile = id->cm->subnet->profile;
+	uint32_t ord = greeting->is_enhanced ? greeting->ord : MPA_ANY_DEPTH;
+	uint32_t ird = greeting->is_enhanced ? greeting->ird : MPA_ANY_DEPTH;
 
 	return (struct cm_params){
-		.responder_resources = MIN(greeting->is_enhanced ? greeting->ord : MPA_ANY_DEPTH,
-					   profile_limit(profile, LIMIT_RD_ATOM)),
-		.initiator_depth = MIN(greeting->is_enhanced ? greeting->ird : MPA_ANY_DEPTH,
-				       profile_limit(profile, LIMIT_INIT_RD_ATOM)),
+		.responder_resources = MIN(ord, profile_limit(profile, LIMIT_RD_ATOM)),
+		.initiator_depth = MIN(ird, profile_limit(profile, LIMIT_INIT_RD_ATOM)),
 		.data = greeting->data,
 		.size = greeting->size,
 	};
