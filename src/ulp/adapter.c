@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "ulp/adapter.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "ulp/error.h"
@@ -55,18 +54,18 @@ static int check_wishes(const struct adapter *adapter, const struct sib_options 
 	return 0;
 }
 
-static int make_queues(struct adapter *adapter, const struct sib_options *options)
+static int make_resources(struct adapter *adapter, const struct sib_options *options)
 {
 	struct sizes sizes = fit_sizes(adapter, options);
+	struct resource_sizes wanted = { .buffer = sizeof(struct ulp_header) + options->eager_size,
+					 .connections = sizes.connections,
+					 .completions = sizes.completions,
+					 .srq = sizes.srq };
+	enum sib_keys keys =
+		options->keys ? options->keys : keys_best(keys_allowed(&adapter->device));
 
-	adapter->channel = ibv_create_comp_channel(adapter->verbs);
-	if (!adapter->channel || fcntl(adapter->channel->fd, F_SETFL, O_NONBLOCK))
-		return failure_errno("make a completion channel");
-	adapter->cq = ibv_create_cq(adapter->verbs, sizes.completions, NULL, adapter->channel, 0);
-	if (!adapter->cq)
-		return failure_errno("make a completion queue");
 	bank_init(&adapter->bank, sizes.shared);
-	return pool_init(&adapter->pool, &adapter->slab, sizes.connections, sizes.srq);
+	return resources_init(&adapter->shared, adapter->verbs, &wanted, keys);
 }
 
 static int make_pulse(struct adapter *adapter)
@@ -76,7 +75,7 @@ static int make_pulse(struct adapter *adapter)
 					    (adapter->is_iwarp ? IBV_ACCESS_REMOTE_WRITE : 0) };
 
 	for (unsigned i = 0; i < ARRAY_SIZE(access); i++) {
-		adapter->pulse_mr[i] = ibv_reg_mr(adapter->pd, &adapter->pulse[i],
+		adapter->pulse_mr[i] = ibv_reg_mr(adapter->shared.pd, &adapter->pulse[i],
 						  sizeof(adapter->pulse[i]), access[i]);
 		if (!adapter->pulse_mr[i])
 			return failure_errno("register memory");
@@ -99,15 +98,8 @@ static int set_up(struct adapter *adapter, const struct sib_options *options)
 	adapter->max_inline = INLINE_WANTED;
 
 	int err = check_wishes(adapter, options);
-	if (err)
-		return err;
-	adapter->pd = ibv_alloc_pd(adapter->verbs);
-	if (!adapter->pd)
-		return failure_errno("make a protection domain");
-	slab_init(&adapter->slab, adapter->pd, sizeof(struct ulp_header) + options->eager_size);
-	keys_init(&adapter->keys, adapter->pd,
-		  options->keys ? options->keys : keys_best(keys_allowed(&adapter->device)));
-	err = make_queues(adapter, options);
+	if (!err)
+		err = make_resources(adapter, options);
 	return err ? err : make_pulse(adapter);
 }
 
@@ -131,15 +123,6 @@ void adapter_close(struct adapter *adapter)
 	for (unsigned i = 0; i < ARRAY_SIZE(adapter->pulse_mr); i++)
 		if (adapter->pulse_mr[i])
 			ibv_dereg_mr(adapter->pulse_mr[i]);
-	pool_fini(&adapter->pool);
-	if (adapter->cq)
-		ibv_destroy_cq(adapter->cq);
-	if (adapter->channel)
-		ibv_destroy_comp_channel(adapter->channel);
-	if (adapter->pd) {
-		keys_fini(&adapter->keys);
-		slab_fini(&adapter->slab);
-		ibv_dealloc_pd(adapter->pd);
-	}
+	resources_fini(&adapter->shared);
 	free(adapter);
 }

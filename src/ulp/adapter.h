@@ -4,8 +4,7 @@
 #define SOFTIB_ULP_ADAPTER_H
 
 #include "ulp/credits.h"
-#include "ulp/keys.h"
-#include "ulp/pool.h"
+#include "ulp/resources.h"
 
 #define ADAPTERS_MAX 16
 #define OFFERS_MAX 4 /* long messages that one connection has announced */
@@ -21,15 +20,9 @@ struct adapter {
 	uint32_t send_depth, max_inline; /* of each queue pair */
 	uint32_t receive_depth; /* of one with a queue of its own */
 
-	struct ibv_pd *pd;
-	struct ibv_comp_channel *channel;
-	struct ibv_cq *cq;
+	struct resources shared;
 	bool is_armed;
-
-	struct slab slab;
-	struct pool pool;
 	struct bank bank;
-	struct keys keys;
 
 	/* Peers read the first to see that we are there, and we read theirs into the second. */
 	uint64_t pulse[2];

@@ -42,7 +42,7 @@ int sib_register(struct sib_context *context, const void *memory, size_t size)
 static void area_free(struct sib_context *context, struct area *area)
 {
 	for (unsigned i = 0; i < context->adapter_count; i++) {
-		keys_flush(&context->adapters[i]->keys);
+		keys_flush(&context->adapters[i]->shared.keys);
 		if (area->regions[i])
 			ibv_dereg_mr(area->regions[i]);
 	}
@@ -81,15 +81,17 @@ int sib_free(struct sib_context *context, const void *memory)
 
 static struct ibv_mr *register_area(struct area *area, const struct adapter *adapter)
 {
-	unsigned access = adapter->keys.strategy == SIB_KEYS_WINDOWS ? IBV_ACCESS_MW_BIND : 0;
-	struct ibv_mr *mr = area->is_read_only ? NULL :
-						 ibv_reg_mr(adapter->pd, area->start, area->size,
-							    access | IBV_ACCESS_LOCAL_WRITE);
+	unsigned access =
+		adapter->shared.keys.strategy == SIB_KEYS_WINDOWS ? IBV_ACCESS_MW_BIND : 0;
+	struct ibv_mr *mr = area->is_read_only ?
+				    NULL :
+				    ibv_reg_mr(adapter->shared.pd, area->start, area->size,
+					       access | IBV_ACCESS_LOCAL_WRITE);
 
 	if (mr || (!area->is_read_only && errno != EFAULT))
 		return mr;
 	area->is_read_only = true;
-	return ibv_reg_mr(adapter->pd, area->start, area->size, access);
+	return ibv_reg_mr(adapter->shared.pd, area->start, area->size, access);
 }
 
 /* If the whole cannot be registered, the caller's own try for its part will say why. */

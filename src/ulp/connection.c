@@ -35,18 +35,19 @@ static int create_qp(struct sib_connection *connection)
 
 	for (uint32_t wanted = adapter->max_inline;; wanted = wanted > 32 ? wanted / 2 : 0) {
 		struct ibv_qp_init_attr attr = {
-			.send_cq = adapter->cq,
-			.recv_cq = adapter->cq,
-			.srq = adapter->pool.srq,
+			.send_cq = adapter->shared.cq,
+			.recv_cq = adapter->shared.cq,
+			.srq = adapter->shared.pool.srq,
 			.cap = { .max_send_wr = adapter->send_depth,
-				 .max_recv_wr = adapter->pool.srq ? 0 : adapter->receive_depth,
+				 .max_recv_wr =
+					 adapter->shared.pool.srq ? 0 : adapter->receive_depth,
 				 .max_send_sge = 1,
-				 .max_recv_sge = !adapter->pool.srq,
+				 .max_recv_sge = !adapter->shared.pool.srq,
 				 .max_inline_data = wanted },
 			.qp_type = IBV_QPT_RC,
 		};
 
-		if (!rdma_create_qp(connection->id, adapter->pd, &attr)) {
+		if (!rdma_create_qp(connection->id, adapter->shared.pd, &attr)) {
 			connection->max_inline = adapter->max_inline = wanted;
 			return 0;
 		}
@@ -64,9 +65,9 @@ int connection_attach(struct sib_connection *connection, bool is_active)
 
 	if (err)
 		return err;
-	if (adapter->pool.count == adapter->pool.capacity)
+	if (adapter->shared.pool.count == adapter->shared.pool.capacity)
 		return failure(EMFILE, "the context has its %u connections already",
-			       adapter->pool.capacity);
+			       adapter->shared.pool.capacity);
 	connection->adapter = adapter;
 	connection->slots = calloc(adapter->send_depth, sizeof(*connection->slots));
 	if (!connection->slots)
@@ -76,7 +77,7 @@ int connection_attach(struct sib_connection *connection, bool is_active)
 
 	ibv_query_port(adapter->verbs, connection->id->port_num, &port);
 	connection->piece_size = port.max_msg_sz ? MIN(port.max_msg_sz, PIECE_MAX) : PIECE_MAX;
-	pool_join(&adapter->pool, &connection->member, connection->id->qp);
+	pool_join(&adapter->shared.pool, &connection->member, connection->id->qp);
 	credits_init(&connection->credits, is_active, context->options.flags & SIB_NO_CREDITS);
 	connection_refill(connection, KEPT_BACK + connection->credits.granted);
 	return connection->error ? failure(connection->error, "%s", connection->cause) : 0;
@@ -116,7 +117,7 @@ static void destroy_qp(struct sib_connection *connection)
 	rdma_disconnect(connection->id);
 	ibv_modify_qp(connection->id->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
 		      IBV_QP_STATE);
-	for (int left = adapter->cq->cqe, count = 1; left > 0 && count > 0; left -= count)
+	for (int left = adapter->shared.cq->cqe, count = 1; left > 0 && count > 0; left -= count)
 		count = adapter_poll(adapter);
 
 	/* Windows go before the queue pair that they are bound to. */
@@ -127,7 +128,7 @@ static void destroy_qp(struct sib_connection *connection)
 		offer->key = NULL;
 	}
 	rdma_destroy_qp(connection->id);
-	pool_leave(&adapter->pool, &connection->member);
+	pool_leave(&adapter->shared.pool, &connection->member);
 }
 
 static void fail_operations(struct sib_connection *connection)
@@ -140,7 +141,7 @@ static void fail_operations(struct sib_connection *connection)
 			&connection->slots[connection->retired % connection->adapter->send_depth];
 
 		if (slot->buffer)
-			slab_put(&connection->adapter->slab, slot->buffer);
+			slab_put(&connection->adapter->shared.slab, slot->buffer);
 		if (slot->operation)
 			operation_finish(slot->operation, status);
 	}
@@ -155,7 +156,7 @@ static void take_down(struct sib_connection *connection)
 	if (connection->member.token) {
 		destroy_qp(connection);
 		fail_operations(connection);
-		keys_flush(&connection->adapter->keys);
+		keys_flush(&connection->adapter->shared.keys);
 		credits_fini(&connection->adapter->bank, &connection->credits);
 	}
 	if (connection->id)
@@ -170,7 +171,7 @@ static void take_down(struct sib_connection *connection)
 static void release(struct sib_connection *connection)
 {
 	list_for_each(struct buffer, message, &connection->inbox, link)
-		slab_put(&connection->adapter->slab, message);
+		slab_put(&connection->adapter->shared.slab, message);
 	list_for_each(struct operation, operation, &connection->context->finished, link) {
 		if (operation->connection == connection) {
 			list_remove(&operation->link);

@@ -26,7 +26,7 @@ int context_adapter(struct sib_context *context, struct ibv_context *verbs,
 	int err = adapter_open(verbs, &context->options, adapter);
 	if (err)
 		return err;
-	if ((err = loop_watch(context, (*adapter)->channel->fd, *adapter))) {
+	if ((err = loop_watch(context, (*adapter)->shared.channel->fd, *adapter))) {
 		adapter_close(*adapter);
 		return err;
 	}
@@ -141,11 +141,11 @@ int sib_query_sized(struct sib_context *context, const struct sib_connection *co
 
 	struct sib_capabilities all = {
 		.keys_allowed = keys_allowed(&adapter->device),
-		.keys = adapter->keys.strategy,
+		.keys = adapter->shared.keys.strategy,
 		.is_iwarp = adapter->is_iwarp,
-		.srq_is_emulated = !adapter->pool.srq,
-		.max_connections = adapter->pool.capacity,
-		.receive_buffers = adapter->pool.posted,
+		.srq_is_emulated = !adapter->shared.pool.srq,
+		.max_connections = adapter->shared.pool.capacity,
+		.receive_buffers = adapter->shared.pool.posted,
 	};
 	snprintf(all.device, sizeof(all.device), "%s", ibv_get_device_name(adapter->verbs->device));
 	memset(capabilities, 0, size);
@@ -157,6 +157,6 @@ void sib_flush_keys(struct sib_context *context)
 {
 	context_enter(context);
 	for (unsigned i = 0; i < context->adapter_count; i++)
-		keys_flush(&context->adapters[i]->keys);
+		keys_flush(&context->adapters[i]->shared.keys);
 	context_leave(context, 0);
 }

@@ -11,7 +11,7 @@ void connection_refill(struct sib_connection *connection, unsigned extra)
 	if (unlikely(connection->state >= STATE_DYING))
 		return;
 
-	int err = pool_promise(&adapter->pool, &connection->member,
+	int err = pool_promise(&adapter->shared.pool, &connection->member,
 			       credits_refill(&adapter->bank, &connection->credits) + extra);
 	if (unlikely(err))
 		connection_fail(connection, -err, "%s", sib_error());
@@ -19,7 +19,7 @@ void connection_refill(struct sib_connection *connection, unsigned extra)
 
 static void free_message(struct sib_connection *connection, struct buffer *message)
 {
-	slab_put(&connection->adapter->slab, message);
+	slab_put(&connection->adapter->shared.slab, message);
 	connection->credits.held--;
 	if (credits_are_low(&connection->credits))
 		connection_refill(connection, 0);
@@ -85,7 +85,7 @@ static void take_control(struct sib_connection *connection, struct buffer *messa
 		connection_refill(connection, 0); /* which is what gives a loan back */
 		return;
 	}
-	slab_put(&connection->adapter->slab, message);
+	slab_put(&connection->adapter->shared.slab, message);
 	if (type == ULP_UPDATE) {
 		connection_refill(connection, 1);
 	} else if (type == ULP_TAKEN) {
@@ -106,7 +106,7 @@ static void take_message(struct sib_connection *connection, struct buffer *messa
 		     !credits_arrive(&connection->adapter->bank, &connection->credits, header))) {
 		connection->is_deaf = true;
 		connection_fail(connection, EPROTO, "the peer has broken the protocol");
-		slab_put(&connection->adapter->slab, message);
+		slab_put(&connection->adapter->shared.slab, message);
 		return;
 	}
 	if (unlikely(connection->listener && list_empty(&connection->event_link))) {
@@ -148,16 +148,16 @@ void connection_complete(struct adapter *adapter, const struct ibv_wc *wc)
 	struct member *member;
 
 	if (wc->wr_id & WR_IS_SEND)
-		member = pool_member(&adapter->pool, wc->wr_id);
+		member = pool_member(&adapter->shared.pool, wc->wr_id);
 	else
-		message = pool_take(&adapter->pool, wc, &member);
+		message = pool_take(&adapter->shared.pool, wc, &member);
 	if (unlikely(!member))
 		return;
 
 	struct sib_connection *connection = container_of(member, struct sib_connection, member);
 	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
 		if (message)
-			slab_put(&adapter->slab, message);
+			slab_put(&adapter->shared.slab, message);
 		take_error(connection, wc->status);
 		return;
 	}

@@ -75,7 +75,7 @@ void loop_start_ticking(struct sib_context *context)
 int adapter_poll(struct adapter *adapter)
 {
 	struct ibv_wc batch[BATCH];
-	int count = ibv_poll_cq(adapter->cq, BATCH, batch);
+	int count = ibv_poll_cq(adapter->shared.cq, BATCH, batch);
 
 	for (int i = 0; i < count; i++)
 		connection_complete(adapter, &batch[i]);
@@ -104,7 +104,7 @@ static void tick(struct sib_context *context)
 	list_for_each(struct sib_connection, connection, &context->connections, link)
 		connection_tick(connection);
 	for (unsigned i = 0; i < context->adapter_count; i++)
-		keys_flush(&context->adapters[i]->keys);
+		keys_flush(&context->adapters[i]->shared.keys);
 	set_ticking(context, !list_empty(&context->connections));
 }
 
@@ -113,7 +113,7 @@ static void take_cq_events(struct adapter *adapter)
 	struct ibv_cq *cq;
 	void *unused;
 
-	if (!ibv_get_cq_event(adapter->channel, &cq, &unused)) {
+	if (!ibv_get_cq_event(adapter->shared.channel, &cq, &unused)) {
 		ibv_ack_cq_events(cq, 1);
 		adapter->is_armed = false;
 	}
@@ -154,7 +154,7 @@ static void arm(struct sib_context *context)
 		struct adapter *adapter = context->adapters[i];
 
 		if (!adapter->is_armed)
-			adapter->is_armed = !ibv_req_notify_cq(adapter->cq, 0);
+			adapter->is_armed = !ibv_req_notify_cq(adapter->shared.cq, 0);
 	}
 }
 

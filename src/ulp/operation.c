@@ -18,13 +18,13 @@ int operation_prepare(struct operation *operation)
 				   operation->size, is_read);
 	if (is_read && adapter->is_iwarp) {
 		/* The peer learns this key, so it has to cover no more than the read does. */
-		err = key_make_sink(&adapter->keys, operation->connection, operation->area,
+		err = key_make_sink(&adapter->shared.keys, operation->connection, operation->area,
 				    operation->memory, operation->size, &operation->key);
 		operation->lkey = err ? 0 : operation->key->lkey;
 	} else if (operation->area) {
 		operation->lkey = operation->area->regions[adapter->number]->lkey;
 	} else {
-		operation->mr = ibv_reg_mr(adapter->pd, operation->memory, operation->size,
+		operation->mr = ibv_reg_mr(adapter->shared.pd, operation->memory, operation->size,
 					   is_read ? IBV_ACCESS_LOCAL_WRITE : 0);
 		err = operation->mr ? 0 : failure_errno("register memory");
 		operation->lkey = operation->mr ? operation->mr->lkey : 0;

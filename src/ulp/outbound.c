@@ -45,7 +45,7 @@ void connection_retire(struct sib_connection *connection, uint32_t position)
 			break;
 		connection->retired++;
 		if (slot->buffer)
-			slab_put(&connection->adapter->slab, slot->buffer);
+			slab_put(&connection->adapter->shared.slab, slot->buffer);
 		if (slot->operation)
 			operation_finish(slot->operation, 0);
 	}
@@ -62,7 +62,7 @@ static inline void post_send(struct sib_connection *connection, struct ibv_send_
 
 	if (likely(sge.length <= connection->max_inline)) {
 		wr->send_flags |= IBV_SEND_INLINE;
-	} else if ((buffer = slab_get(&connection->adapter->slab))) {
+	} else if ((buffer = slab_get(&connection->adapter->shared.slab))) {
 		sge.addr = (uintptr_t)buffer->bytes;
 		sge.lkey = buffer->lkey;
 	} else {
@@ -117,8 +117,8 @@ int connection_expose(struct sib_connection *connection, const void *memory, siz
 		area_get(connection->context, adapter, memory, size, access & SIB_WRITE);
 	unsigned rights = (access & SIB_READ ? IBV_ACCESS_REMOTE_READ : 0) |
 			  (access & SIB_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
-	int err = key_make(&adapter->keys, connection, area ? area->regions[adapter->number] : NULL,
-			   memory, size, rights, key);
+	int err = key_make(&adapter->shared.keys, connection,
+			   area ? area->regions[adapter->number] : NULL, memory, size, rights, key);
 
 	if (err) {
 		area_put(area);
@@ -143,7 +143,7 @@ int connection_expose(struct sib_connection *connection, const void *memory, siz
 void connection_release_key(struct sib_connection *connection, struct key *key)
 {
 	area_put(key->area);
-	key_release(&connection->adapter->keys, key);
+	key_release(&connection->adapter->shared.keys, key);
 }
 
 /*

@@ -5,7 +5,7 @@
  */
 #include "../unit/engines.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "fuzz.h"
 
 static const uint8_t *input, *input_end;
 

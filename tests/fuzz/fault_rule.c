@@ -6,7 +6,7 @@
 #include "fabric/fault_rule.h"
 #include "fabric/topology.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "fuzz.h"
 
 static const struct subnet *star(void)
 {

@@ -6,13 +6,7 @@
 
 #include "preload/net/hosts_file.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
-}
+#include "fuzz.h"
 
 /* A host that was found one way is well formed, and can be found both ways. */
 static void check_host(struct hosts_file file, const struct host_entry *host)

@@ -6,15 +6,9 @@
 #include "ipoib/handshake.h"
 #include "ipoib/resolution.h"
 
+#include "fuzz.h"
+
 #define MTU 252
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
-}
 
 static void cut_up(const struct ip_packet *packet)
 {

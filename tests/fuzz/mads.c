@@ -5,6 +5,8 @@
 #include "../unit/plane.h"
 #include "wire/sa.h"
 
+#include "fuzz.h"
+
 #define HOSTS 3
 
 /* The header is spelt out in few bytes, so that a short input gets to the agents. */
@@ -21,8 +23,6 @@ enum trick {
 	WAIT = BIT(4),
 	AT_DATA = BIT(5), /* the bytes go past the keys and the RMPP header */
 };
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void received(UNUSED struct mad_agent *agent, struct mad *mad, UNUSED void *context)
 {

@@ -5,15 +5,9 @@
 
 #include "netpipe/message.h"
 
+#include "fuzz.h"
+
 #define KIND_OFFSET 6 /* what comes before is constant */
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
-}
 
 static void check_settings(const struct settings *settings)
 {

@@ -6,13 +6,7 @@
 #include "netpipe/svg.h"
 #include "netpipe/text.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
-}
+#include "fuzz.h"
 
 static void draw(struct results *results)
 {

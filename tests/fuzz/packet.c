@@ -6,7 +6,7 @@
 #include "wire/icrc.h"
 #include "wire/packet.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "fuzz.h"
 
 static void encode_again(const struct packet *packet, size_t size)
 {

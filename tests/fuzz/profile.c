@@ -6,13 +6,7 @@
 #include "fabric/profile_file.h"
 #include "fabric/subnet.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
-}
+#include "fuzz.h"
 
 static void check_profile(const struct profile *profile)
 {

@@ -8,9 +8,9 @@
 #include "../unit/plane.h"
 #include "daemon/ucma.h"
 
-#define PORT 7
+#include "fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#define PORT 7
 
 static struct plane *plane;
 static struct ucma *ucma;

@@ -5,7 +5,7 @@
 
 #include "rds/fragment.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "fuzz.h"
 
 static void encode_again(const struct heading *heading, size_t size)
 {

@@ -6,7 +6,8 @@
 
 #include "fabric/topology.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "fuzz.h"
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t limit, unsigned seed);
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit);
 
@@ -36,12 +37,6 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t limit, unsigne
 	if (seed % 32 > 2 || kept + length > limit)
 		return LLVMFuzzerMutate(data, size, limit);
 	return (uint8_t *)mempcpy(data + kept, piece, length) - data;
-}
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
 }
 
 static void check_port(const struct subnet *subnet, uint32_t index)

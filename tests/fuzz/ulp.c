@@ -5,10 +5,10 @@
 
 #include "ulp/connection.h"
 
+#include "fuzz.h"
+
 #define BUFFERS 400
 #define BUFFER_SIZE 64
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static int take_send(UNUSED struct ibv_qp *qp, UNUSED struct ibv_send_wr *wr,
 		     UNUSED struct ibv_send_wr **bad)
@@ -64,16 +64,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	list_init(&context.connections);
 	list_init(&context.dying);
-	fill_slab(&adapter.slab);
+	fill_slab(&adapter.shared.slab);
 	bank_init(&adapter.bank, 200);
 
 	struct sib_connection *connection = connection_new(&context);
-	if (!connection || pool_init(&adapter.pool, &adapter.slab, 1, 0))
+	if (!connection || pool_init(&adapter.shared.pool, &adapter.shared.slab, 1, 0))
 		abort();
 	connection->adapter = &adapter;
 	connection->slots = slots;
 	connection->state = STATE_OPEN;
-	pool_join(&adapter.pool, &connection->member, &qp);
+	pool_join(&adapter.shared.pool, &connection->member, &qp);
 	credits_init(&connection->credits, false, false);
 	connection_refill(connection, KEPT_BACK + connection->credits.granted);
 
@@ -84,7 +84,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		if (*data >= 128 && connection->unread)
 			connection_consume(connection);
 	}
-	pool_fini(&adapter.pool);
+	pool_fini(&adapter.shared.pool);
 	free(connection);
 	return 0;
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The queues and pools on one adapter. */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -17,7 +16,7 @@ static void take_event(struct source *source, UNUSED uint32_t events)
 	struct ibv_cq *cq;
 	void *context;
 
-	if (!ibv_get_cq_event(domain->channel, &cq, &context))
+	if (!ibv_get_cq_event(domain->shared.channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
 	else if (errno != EAGAIN && errno != EINTR)
 		service_lose_adapter(domain->service, strerror(errno));
@@ -30,17 +29,18 @@ static int make_queues(struct domain *domain, const struct ibv_device_attr *devi
 	uint32_t each = domain->window + domain->send_depth;
 	uint32_t peers = MAX(MIN(MIN(HOSTS_MAX, device->max_qp), device->max_cqe / (int)each), 1);
 	uint32_t receives = peers * domain->window;
+	bool has_srq = device->max_srq > 0 && receives <= (uint32_t)device->max_srq_wr;
+	struct resource_sizes sizes = { .buffer = sizeof(struct rds_header) + RDS_FRAGMENT,
+					.connections = peers,
+					.completions = peers * each,
+					.srq = has_srq ? receives : 0 };
 
-	domain->channel = ibv_create_comp_channel(domain->verbs);
-	if (!domain->channel || fcntl(domain->channel->fd, F_SETFL, O_NONBLOCK) ||
-	    service_watch(domain->service, domain->channel->fd, EPOLLIN, &domain->source))
-		return failure_errno("make a completion channel");
-	domain->cq = ibv_create_cq(domain->verbs, (int)(peers * each), NULL, domain->channel, 0);
-	if (!domain->cq)
-		return failure_errno("make a completion queue");
-	return pool_init(
-		&domain->pool, &domain->slab, peers,
-		device->max_srq > 0 && receives <= (uint32_t)device->max_srq_wr ? receives : 0);
+	int err = resources_init(&domain->shared, domain->verbs, &sizes,
+				 keys_best(keys_allowed(device)));
+	if (!err &&
+	    service_watch(domain->service, domain->shared.channel->fd, EPOLLIN, &domain->source))
+		return failure_errno("watch a completion channel");
+	return err;
 }
 
 static int domain_open(struct domain *domain)
@@ -55,25 +55,12 @@ static int domain_open(struct domain *domain)
 	domain->send_depth = MIN(SEND_DEPTH, device.max_qp_wr);
 	domain->reads_out = MIN(device.max_qp_init_rd_atom, 16);
 	domain->reads_in = MIN(device.max_qp_rd_atom, 16);
-	domain->pd = ibv_alloc_pd(domain->verbs);
-	slab_init(&domain->slab, domain->pd, sizeof(struct rds_header) + RDS_FRAGMENT);
-	keys_init(&domain->keys, domain->pd, keys_best(keys_allowed(&device)));
-	return domain->pd ? make_queues(domain, &device) :
-			    failure_errno("make a protection domain");
+	return make_queues(domain, &device);
 }
 
 void domain_close(struct domain *domain)
 {
-	pool_fini(&domain->pool);
-	if (domain->cq)
-		ibv_destroy_cq(domain->cq);
-	if (domain->channel)
-		ibv_destroy_comp_channel(domain->channel);
-	if (domain->pd) {
-		keys_fini(&domain->keys);
-		slab_fini(&domain->slab);
-		ibv_dealloc_pd(domain->pd);
-	}
+	resources_fini(&domain->shared);
 	free(domain);
 }
 
@@ -103,9 +90,9 @@ static void complete(struct domain *domain, const struct ibv_wc *wc)
 	struct buffer *buffer = NULL;
 
 	if (wc->wr_id & WR_IS_SEND)
-		member = pool_member(&domain->pool, wc->wr_id);
+		member = pool_member(&domain->shared.pool, wc->wr_id);
 	else
-		buffer = pool_take(&domain->pool, wc, &member);
+		buffer = pool_take(&domain->shared.pool, wc, &member);
 	if (!member)
 		return;
 
@@ -116,7 +103,7 @@ static void complete(struct domain *domain, const struct ibv_wc *wc)
 	if (!buffer)
 		outbound_complete(peer, wc);
 	else if (wc->status)
-		slab_put(&domain->slab, buffer);
+		slab_put(&domain->shared.slab, buffer);
 	else
 		inbound_take(peer, buffer);
 }
@@ -124,7 +111,7 @@ static void complete(struct domain *domain, const struct ibv_wc *wc)
 bool domain_poll(struct domain *domain)
 {
 	struct ibv_wc wcs[COMPLETIONS_AT_ONCE];
-	int count = ibv_poll_cq(domain->cq, COMPLETIONS_AT_ONCE, wcs);
+	int count = ibv_poll_cq(domain->shared.cq, COMPLETIONS_AT_ONCE, wcs);
 
 	if (count < 0)
 		service_lose_adapter(domain->service, "its completion queue has failed");

@@ -78,7 +78,7 @@ void inbound_take(struct peer *peer, struct buffer *buffer)
 						       buffer->length, &heading, &why);
 
 	if (kind == FRAGMENT_BAD || kind == FRAGMENT_ACK)
-		slab_put(&domain->slab, buffer);
+		slab_put(&domain->shared.slab, buffer);
 	else
 		list_append(&connection->arrived, &buffer->link);
 	if (why)
@@ -95,7 +95,7 @@ void inbound_take(struct peer *peer, struct buffer *buffer)
 	}
 	if (connection->failure)
 		return;
-	if (pool_promise(&domain->pool, &connection->member, 1))
+	if (pool_promise(&domain->shared.pool, &connection->member, 1))
 		peer_fail(peer, sib_error());
 	connection->owed++;
 }

@@ -156,7 +156,7 @@ static void sleep_if_idle(struct service *service)
 	for (unsigned i = 0; i < service->domain_count; i++) {
 		struct domain *domain = service->domains[i];
 
-		if (!domain->is_armed && ibv_req_notify_cq(domain->cq, 0))
+		if (!domain->is_armed && ibv_req_notify_cq(domain->shared.cq, 0))
 			service_lose_adapter(service, "it gives no more events");
 		domain->is_armed = true;
 	}

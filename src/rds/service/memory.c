@@ -9,7 +9,7 @@
 static void region_free(struct region *region, const struct client *client)
 {
 	if (region->key)
-		key_release(&region->stage->domain->keys, region->key);
+		key_release(&region->stage->domain->shared.keys, region->key);
 	stage_put(region->stage, client);
 	list_remove(&region->link);
 	free(region);
@@ -40,7 +40,7 @@ int64_t region_register(struct client *client, const struct record *record)
 
 	if (!region)
 		return -ENOMEM;
-	if (key_make_for_all(&client->domain->keys, region->stage->mr, region->stage->bytes,
+	if (key_make_for_all(&client->domain->shared.keys, region->stage->mr, region->stage->bytes,
 			     region->size, IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
 			     &region->key)) {
 		region_free(region, client);
@@ -81,8 +81,8 @@ struct transfer *transfer_new(struct client *client, const struct record *record
 	struct region *region = transfer ? region_new(client, record) : NULL;
 
 	if (region && !writes(record) && client->domain->sink_needs_key &&
-	    key_make_sink(&client->domain->keys, NULL, false, region->stage->bytes, region->size,
-			  &region->key)) {
+	    key_make_sink(&client->domain->shared.keys, NULL, false, region->stage->bytes,
+			  region->size, &region->key)) {
 		region_free(region, client);
 		region = NULL;
 	}

@@ -18,7 +18,7 @@ static_assert(SEND_DEPTH * sizeof(struct rds_header) <= RDS_FRAGMENT, "one buffe
 void buffers_put(struct domain *domain, struct list *buffers)
 {
 	list_for_each(struct buffer, buffer, buffers, link)
-		slab_put(&domain->slab, buffer);
+		slab_put(&domain->shared.slab, buffer);
 	list_init(buffers);
 }
 
@@ -30,7 +30,7 @@ static int cut(struct domain *domain, struct datagram *datagram, const char *pay
 	list_init(&datagram->fragments);
 	do {
 		uint32_t size = MIN(datagram->heading.length - at, RDS_FRAGMENT);
-		struct buffer *buffer = slab_get(&domain->slab);
+		struct buffer *buffer = slab_get(&domain->shared.slab);
 
 		if (!buffer)
 			return -ENOMEM;
@@ -93,7 +93,7 @@ int outbound_start(struct peer *peer)
 		(struct datagram){ .heading = { .length = RDS_MAP_SIZE, .flags = RDS_IS_MAP },
 				   .is_map = true };
 	connection->map_is_due = true;
-	connection->acks = slab_get(&peer->domain->slab);
+	connection->acks = slab_get(&peer->domain->shared.slab);
 
 	int err = cut(peer->domain, &connection->map, NULL);
 
@@ -333,7 +333,7 @@ void outbound_stop(struct peer *peer)
 	}
 	buffers_put(peer->domain, &connection->map.fragments);
 	if (connection->acks)
-		slab_put(&peer->domain->slab, connection->acks);
+		slab_put(&peer->domain->shared.slab, connection->acks);
 }
 
 static bool release(struct datagram *datagram, const struct client *client, bool cancels,

@@ -20,8 +20,7 @@
 #include "base/timer.h"
 #include "rds/channel.h"
 #include "rds/fragment.h"
-#include "ulp/keys.h"
-#include "ulp/pool.h"
+#include "ulp/resources.h"
 
 #define WINDOW 128 /* receives for each peer */
 #define SEND_DEPTH 64
@@ -57,13 +56,8 @@ struct domain {
 	struct source source;
 	struct service *service;
 	struct ibv_context *verbs;
-	struct ibv_pd *pd;
-	struct ibv_comp_channel *channel;
-	struct ibv_cq *cq;
+	struct resources shared;
 	bool is_armed;
-	struct slab slab;
-	struct pool pool;
-	struct keys keys;
 	uint32_t window, send_depth;
 	uint8_t reads_out, reads_in;
 	/* All that is different about iWARP. */

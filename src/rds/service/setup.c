@@ -45,7 +45,7 @@ static void disconnect(struct peer *peer)
 		while (domain_poll(peer->domain))
 			;
 		rdma_destroy_qp(id);
-		pool_leave(&peer->domain->pool, &connection->member);
+		pool_leave(&peer->domain->shared.pool, &connection->member);
 		buffers_put(peer->domain, &connection->arrived);
 		outbound_stop(peer);
 	}
@@ -165,26 +165,28 @@ static int make_queue_pair(struct peer *peer)
 {
 	struct connection *connection = &peer->connection;
 	struct domain *domain = peer->domain;
-	struct ibv_qp_init_attr attr = { .send_cq = domain->cq,
-					 .recv_cq = domain->cq,
-					 .srq = domain->pool.srq,
-					 .qp_type = IBV_QPT_RC,
-					 .cap = { .max_send_wr = domain->send_depth,
-						  .max_send_sge = 1,
-						  .max_recv_wr =
-							  domain->pool.srq ? 0 : domain->window,
-						  .max_recv_sge = !domain->pool.srq } };
+	struct ibv_qp_init_attr attr = {
+		.send_cq = domain->shared.cq,
+		.recv_cq = domain->shared.cq,
+		.srq = domain->shared.pool.srq,
+		.qp_type = IBV_QPT_RC,
+		.cap = { .max_send_wr = domain->send_depth,
+			 .max_send_sge = 1,
+			 .max_recv_wr = domain->shared.pool.srq ? 0 : domain->window,
+			 .max_recv_sge = !domain->shared.pool.srq }
+	};
 
-	if (connection->id->verbs != domain->verbs || domain->pool.count == domain->pool.capacity)
+	if (connection->id->verbs != domain->verbs ||
+	    domain->shared.pool.count == domain->shared.pool.capacity)
 		return -ENOSPC;
-	if (rdma_create_qp(connection->id, domain->pd, &attr))
+	if (rdma_create_qp(connection->id, domain->shared.pd, &attr))
 		return -errno;
 	list_init(&connection->arrived);
-	pool_join(&domain->pool, &connection->member, connection->id->qp);
+	pool_join(&domain->shared.pool, &connection->member, connection->id->qp);
 
 	int err = outbound_start(peer);
 
-	return err ? err : pool_promise(&domain->pool, &connection->member, domain->window);
+	return err ? err : pool_promise(&domain->shared.pool, &connection->member, domain->window);
 }
 
 /* @request is NULL on the side that connects. */

@@ -60,8 +60,9 @@ static void stage_free(struct stage *stage)
 static struct stage *stage_new(struct client *client, uint32_t index, uint32_t size)
 {
 	struct domain *domain = client->domain;
-	unsigned access = IBV_ACCESS_LOCAL_WRITE |
-			  (domain->keys.strategy == SIB_KEYS_WINDOWS ? IBV_ACCESS_MW_BIND : 0);
+	unsigned access =
+		IBV_ACCESS_LOCAL_WRITE |
+		(domain->shared.keys.strategy == SIB_KEYS_WINDOWS ? IBV_ACCESS_MW_BIND : 0);
 	struct stage *stage = malloc(sizeof(*stage));
 
 	if (!stage)
@@ -71,7 +72,7 @@ static struct stage *stage_new(struct client *client, uint32_t index, uint32_t s
 	};
 	list_init(&stage->link);
 	if (stage->bytes &&
-	    (stage->mr = ibv_reg_mr(domain->pd, stage->bytes, pow2_ceil(size), access)))
+	    (stage->mr = ibv_reg_mr(domain->shared.pd, stage->bytes, pow2_ceil(size), access)))
 		return stage;
 	stage_free(stage);
 	return NULL;
