@@ -192,6 +192,7 @@ void connections_take_down(struct sib_context *context)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	while (!list_empty(&context->dying)) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): take_down() unlinks it. */
 		list_for_each(struct sib_connection, connection, &context->dying, dying_link) {
 			take_down(connection);
 			/* One that never got as far as its listener's queue has nobody to close it.

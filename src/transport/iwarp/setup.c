@@ -304,7 +304,7 @@ int stream_accept(struct stream *stream, uint8_t tos, const struct offer *offer)
 		terms_answer(settings_of(stream), &stream->request, offer, ird_max(stream), &terms);
 	int err = stream_take_qp(stream, offer->qpn);
 
-	if (err || (err = traffic_start(stream, &terms, false)))
+	if (err || traffic_start(stream, &terms, false))
 		return -EINVAL;
 	set_tos(stream, tos);
 	if ((err = send_reply(stream, &reply)))
