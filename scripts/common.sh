@@ -9,7 +9,7 @@ PYTHON=/usr/bin/python3
 LIBRARY_PACKAGES=(libc6-dev libibverbs-dev librdmacm-dev libibumad-dev libjson-c-dev libssl-dev
 	libzstd-dev libinih-dev libisal-dev libmnl-dev)
 BUILD_PACKAGES=(gcc cmake ninja-build pkg-config scdoc "${LIBRARY_PACKAGES[@]}")
-CROSS_PACKAGES=(gcc-aarch64-linux-gnu cmake ninja-build pkg-config scdoc)
+CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross cmake ninja-build pkg-config scdoc)
 DEB_PACKAGES=("${BUILD_PACKAGES[@]}" dpkg-dev file)
 INSTALL_PACKAGES=("${DEB_PACKAGES[@]}" git debootstrap perftest iproute2 util-linux mount)
 DEMO_PACKAGES=("${BUILD_PACKAGES[@]}" ibverbs-utils perftest zstd)
@@ -59,6 +59,7 @@ have() {
 	iputils-ping) command -v ping ;;
 	kmod) PATH=$PATH:/usr/sbin:/sbin command -v depmod ;;
 	libc6-dev) test -e /usr/include/stdio.h ;;
+	libc6-dev-arm64-cross) test -e /usr/aarch64-linux-gnu/include/stdio.h ;;
 	libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a" ;;
 	libcmocka-dev) pkg-config --exists cmocka ;;
 	libelf1) /sbin/ldconfig -p | grep -F libelf.so.1 ;;
