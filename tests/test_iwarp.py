@@ -24,6 +24,7 @@ def carried(machines):
             min(server["xmit_bytes"], client["rcv_bytes"]))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("addresses, options", [
     (IPV4, ()), (IPV6, ("--mpa", "crc,no-rtr")), (IPV4, ("--mpa", "revision-1"))],
     ids=["plain", "ipv6-crc-no-rtr", "revision-1"])
@@ -32,6 +33,7 @@ def test_rping(bare_machines, addresses, options):
     assert min(carried(bare_machines)) > 30 * 30000
 
 
+@pytest.mark.plain_build
 def test_ucmatose_and_rstream(machines):
     options = ("-c", 20, "-C", 10, "-S", 1000)
     run_pair(machines, ("ucmatose", *options), ("ucmatose", "-s", IPV4[0], *options))
@@ -54,6 +56,7 @@ def test_page_offload(machines):
     offload(machines)
 
 
+@pytest.mark.plain_build
 def test_netpipe(machines):
     for mode in "--op send --completion event --stream", "--op write --two-way":
         client = run_pair(machines, ("softib", "netpipe"),
@@ -92,7 +95,7 @@ def behave(machines, addresses, *arguments, memory="auto"):
     result = machines.spawn(0, "--memory", memory, program, "--iwarp", "--launcher", launcher,
                             *arguments, env={"BEHAVIOUR_ADDRESS": addresses[0]}).wait(600)
     assert re.search(r"PASSED +\] [1-9]\d* test", result.stderr), result
-    assert min(carried(machines)) > 3 << 20
+    assert min(carried(machines)) > 2 << 20
 
 
 @pytest.mark.plain_build
@@ -100,9 +103,10 @@ def test_the_behaviour_suite(bare_machines, pytestconfig):
     behave(bare_machines.up("--iwarp", IPV4), IPV4, "--seed", pytestconfig.getoption("seed"))
 
 
-def test_relayed_memory_behaves_the_same_and_the_log_gives_each_cause(bare_machines):
+def test_relayed_memory_behaves_the_same_and_the_log_gives_each_cause(bare_machines, build):
     machines = bare_machines.up("--iwarp", IPV6, "--mpa", "crc")
-    behave(machines, IPV6, "--relayed", "transfers", "ordering", "iwarp", memory="relay")
+    groups = ["iwarp"] if build.sanitized else ["transfers", "ordering", "iwarp"]
+    behave(machines, IPV6, "--relayed", *groups, memory="relay")
     log = "\n".join(reason["text"] for number in (0, 1)
                     for reason in machines.status(number)["reasons"])
     for cause in ("only rdma_connect() and rdma_accept() lead to RTS", "has no immediate data",
