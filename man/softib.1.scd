@@ -98,7 +98,7 @@ It works by *LD_PRELOAD*, so static and setuid programs are out of reach.
 
 *--memory* auto|move|relay
 	How to reach peers' memory. *move* puts registered pages on a memfd, which
-	peers map; it is faster, and has hazards that docs/adapter.md lists. With
+	peers map; it is faster, and has hazards that docs/memory.md lists. With
 	*relay*, no process reads or writes another's.
 
 *--strict*
@@ -152,6 +152,10 @@ It works by *LD_PRELOAD*, so static and setuid programs are out of reach.
 *SOFTIB_LOG*
 	*off*, *error* (the default), or *warn*, which prints the cause of each refused
 	verb and failed send.
+
+*SOFTIB_MOVES*
+	How many regions a process may move in its life, with *--memory move*.
+	The default is 64.
 
 *SOFTIB_PLACEMENT*
 	*immediate* puts a short send's payload in its buffer before the send
