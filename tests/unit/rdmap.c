@@ -197,6 +197,20 @@ TEST(a_responder_waits_for_the_first_fpdu_and_a_fence_for_earlier_reads)
 	pair_free(pair);
 }
 
+TEST(two_ends_that_fail_while_they_await_each_others_answers_do_not_wait_for_ever)
+{
+	struct pair pair = pair_new((struct terms){ .ird = 1, .ord = 1 });
+
+	toy_post(pair.one, DOES_READ, 8);
+	toy_post(pair.other, DOES_READ, 8);
+	carry(pair.one, pair.other, TOY_MSS);
+	pair.other->rdmap.own_reads_made = 1; /* as if its own request had crossed that one */
+	pair.one->rdmap.sender.failure = pair.other->rdmap.sender.failure = OUTCOME_LOCAL_FAULT;
+	run(pair, TOY_MSS);
+	assert_int_equal(pair.one->rdmap.ending.cause, CAUSE_LOCAL);
+	pair_free(pair);
+}
+
 /* Two requests arrive together, and one has a key with no rights. Returns the first's failure. */
 static enum outcome refuse(unsigned first, unsigned second, unsigned wrong)
 {
@@ -277,6 +291,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_stream_may_be_split_at_any_byte),
+		cmocka_unit_test(
+			two_ends_that_fail_while_they_await_each_others_answers_do_not_wait_for_ever),
 		cmocka_unit_test(a_wrong_bit_anywhere_ends_the_connection_and_places_no_wrong_byte),
 		cmocka_unit_test(traffic_both_ways_arrives_whole_however_it_is_cut_and_has_to_wait),
 		cmocka_unit_test(

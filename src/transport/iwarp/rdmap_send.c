@@ -261,6 +261,9 @@ static bool report(struct rdmap *rdmap)
 	if (is_reading && ending->oldest_read)
 		return rdmap->ops->complete(rdmap, end, ending->oldest_read,
 					    ending->is_peers ? cause_text(ending->cause) : NULL);
+	/* It can answer no read any more, and the peer may be in the same plight. */
+	if (is_reading && sender->failure && rdmap->peer_reads_done != rdmap->peer_reads_made)
+		rdmap_terminate(rdmap, CAUSE_LOCAL, NULL, NULL);
 	if (is_reading || !sender->failure || ending->has_come)
 		return true;
 	if (!rdmap->ops->complete(rdmap, end, sender->failure, sender->why))
