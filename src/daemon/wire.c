@@ -16,6 +16,8 @@
 
 /* Waking up costs more than a packet does, so the daemon keeps looking for this long after one. */
 #define LINGER (200 * USEC)
+/* While it has more to do at once, pollers that share its core are left asleep for this long. */
+#define BUSY_TIME (600 * USEC)
 #define CATCH_UP_TURNS 4
 
 /* The calls that a peer makes of the daemon, which cannot wait for itself on a socket. */
@@ -138,7 +140,10 @@ uint64_t wire_run(struct daemon *daemon)
 	uint64_t now = daemon->rnic ? daemon->rnic->timers.now : wire->network.timers.now;
 
 	wire->readable = false;
-	wake_nappers(doorbells);
+	if (deadline || now - wire->nappers_woken > BUSY_TIME) {
+		wake_nappers(doorbells);
+		wire->nappers_woken = now;
+	}
 	if (carried_by(wire) != carried)
 		stay_awake(wire);
 	else if (deadline && now < wire->awake_until)

@@ -15,7 +15,7 @@ struct wire {
 	struct source doorbell, socket;
 	bool readable;
 	uint32_t departures;
-	uint64_t awake_until;
+	uint64_t awake_until, nappers_woken;
 };
 
 /* ethernet.c: they make the fabric's one port an Ethernet one with this address. */
