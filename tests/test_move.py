@@ -8,7 +8,7 @@ import pytest
 pytestmark = pytest.mark.plain_build  # under a sanitizer malloc is not glibc's
 
 PROLOGUE = """
-import ctypes, mmap, os, resource, threading, time
+import contextlib, ctypes, mmap, os, resource, threading, time
 from pyverbs.device import Context
 from pyverbs.mr import MR
 from pyverbs.pd import PD
@@ -59,6 +59,18 @@ def test_pages_go_back_before_the_program_could_tell(fabric, step):
 def test_the_log_says_why_pages_stay(fabric, before, env, why):
     result = run(fabric, f"{before}\nregion = register()\nprint(moved())", **env)
     assert result.stdout == "0\n" and why in result.stderr
+
+
+def test_pages_go_back_when_no_descriptor_is_left(fabric):
+    result = run(fabric, """
+region, files = register(), []
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+with contextlib.suppress(OSError):
+    while True:
+        files.append(os.dup(0))
+child = os.fork() or os._exit(memory[5000] + 7)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))""")
+    assert result.stdout == "7\n"
 
 
 def test_nothing_moves_by_default(fabric):

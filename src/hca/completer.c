@@ -124,6 +124,7 @@ bool qp_flush(struct qp *qp)
 {
 	if (!handoff_recall(qp) || (qp->sq.progress.awaits_helper && !help_is_over(qp->hca)))
 		return false;
+	qp->sq.progress.awaits_helper = false;
 	sq_abandon(qp);
 	while (qp->sq.next != qp->sq.tail)
 		sq_complete(qp, IBV_WC_WR_FLUSH_ERR);

@@ -37,6 +37,7 @@ struct cq {
 	_Atomic uint32_t local_count;
 	_Atomic uint32_t arrivals; /* a hint: what cq_arrivals() last gave */
 	bool broken; /* it has overrun */
+	uint32_t last_qpn; /* that had a receive completed */
 
 	struct cq_shape shape;
 	struct pd *parent;

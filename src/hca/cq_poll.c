@@ -171,6 +171,10 @@ static struct qp *reap(struct cq *cq, const struct cqe *cqe, struct ibv_wc *wc, 
 	struct qp *qp = qp_find(cq->hca, cqe->qpn);
 
 	enters_process(cq->hca);
+	if (qp && unlikely(cq->last_qpn != qp->qpn)) {
+		cq->last_qpn = qp->qpn;
+		qp_warm(qp);
+	}
 	if (unlikely(!qp || qp->recv_cq != cq || cqe->incarnation != qp->incarnation ||
 		     qp->receives_flushed))
 		return NULL;

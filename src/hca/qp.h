@@ -15,7 +15,12 @@
 #include "hca/rq.h"
 #include "hca/sq.h"
 
+#define QP_LINES 12
+
 struct qp {
+	/* What a reply on it is going to touch elsewhere; the wire's part is only a hint. See
+	 * qp_warm(). */
+	const void *lines[QP_LINES];
 	struct object object;
 	struct hca *hca;
 	struct pd *pd;
@@ -77,6 +82,16 @@ void qp_detach_all(struct qp *qp);
 static inline enum ibv_qp_state qp_state(const struct qp *qp)
 {
 	return gate_state(load_acquire(&qp->block->gate));
+}
+
+/* Among many queue pairs, a message misses the cache at every step. This takes the misses at once.
+ */
+static inline void qp_warm(const struct qp *qp)
+{
+	for (size_t at = 0; at < offsetof(struct qp, watch); at += CACHE_LINE)
+		__builtin_prefetch((const char *)qp + at);
+	for (unsigned i = 0; i < QP_LINES; i++)
+		__builtin_prefetch(__atomic_load_n(&qp->lines[i], __ATOMIC_RELAXED));
 }
 
 static inline struct qp *qp_find(const struct hca *hca, uint32_t qpn)

@@ -69,7 +69,7 @@ static inline enum outcome take_ticket(struct hold *hold, uint32_t position, uin
 		hold->arrival->progress->rnr_timer = hold->arrival->connection->terms.min_rnr_timer;
 		return answer(hold->arrival, OUTCOME_NOT_READY, "the peer has posted no receive");
 	}
-	if (position % (CACHE_LINE / sizeof(union ticket)) == 0)
+	if (position % TICKETS_PER_LINE == 0)
 		__builtin_prefetch(
 			&target->rq.tickets[(position + TICKETS_AHEAD) & target->rq.ticket_mask]);
 

@@ -220,9 +220,11 @@ static enum outcome move_bytes(const struct arrival *arrival, const struct visit
 	while (progress->moved < arrival->request->length) {
 		struct access access = next_access(arrival, receive, ACCESS_MAX);
 		const struct iovec *data = arrival->request->data;
+		/* On XRC another sender may take the receive over, while a dead one's helper is at
+		 * work. */
+		bool is_alone = access.length < HELP_MIN || arrival->connection != arrival->target;
 		int n = progress->faulted ? REACH_FAULT :
-			access.length < HELP_MIN ?
-					    reach(visit, &access, data, progress->moved) :
+			is_alone	  ? reach(visit, &access, data, progress->moved) :
 					    reach_with_help(visit, &access, data, progress->moved,
 							    &progress->awaits_helper);
 

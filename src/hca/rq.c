@@ -113,6 +113,9 @@ int rq_post(struct rq *rq, const struct ibv_recv_wr *wr)
 	wqe->wr_id = wr->wr_id;
 	wqe->num_sge = wr->num_sge;
 	ticket.room = write_elements(rq, wqe, wr);
+	if (rq->posted % TICKETS_PER_LINE == 0)
+		prefetch_for_write(
+			&rq->view.tickets[(rq->posted + TICKETS_PER_LINE) & rq->view.ticket_mask]);
 	leaves_process(rq->hca);
 	store_release(&rq->view.tickets[rq->posted++ & rq->view.ticket_mask], ticket.word);
 	return 0;

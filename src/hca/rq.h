@@ -11,6 +11,8 @@
 
 #include "hca/pd.h"
 
+#define TICKETS_PER_LINE (CACHE_LINE / sizeof(union ticket))
+
 /* A receive queue as this process has it mapped. */
 struct rq_view {
 	_Atomic uint64_t *tickets;

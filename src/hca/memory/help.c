@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "hca/memory/help.h"
 
+#include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -45,7 +46,7 @@ void help_await(struct hca *hca)
 }
 
 /* After each offer that came to nothing, more and more are left out. */
-static bool is_worth_asking(struct peer *peer, const struct access *access)
+static bool is_worth_asking(struct peer *peer, const struct access *access, bool *is_mapped)
 {
 	struct grant grant;
 	unsigned skips = load_relaxed(&peer->help_skips);
@@ -54,9 +55,17 @@ static bool is_worth_asking(struct peer *peer, const struct access *access)
 		store_relaxed(&peer->help_skips, skips - 1);
 		return false;
 	}
-	return peer->hca->self && peer != peer->hca->self && !peer->relay_only &&
-	       load_relaxed(&peer->copy_works) && !reach_check(peer, access, &grant) &&
-	       !grant.window && !grant.region.backing;
+	if (!peer->hca->self || peer == peer->hca->self || peer->relay_only ||
+	    !load_relaxed(&peer->copy_works) || reach_check(peer, access, &grant) || grant.window)
+		return false;
+	/* A partial first page has not been moved, and goes by itself. */
+	if (grant.region.backing > OFFERS &&
+	    grant.region.address + (access->iova - grant.region.iova) <
+		    align_up(grant.region.address, getpagesize()))
+		return false;
+	/* A mapped copy is half over before a sleeper has woken. */
+	*is_mapped = grant.region.backing;
+	return !*is_mapped || !access->qpn;
 }
 
 static void remember(struct peer *peer, bool was_helped)
@@ -81,6 +90,7 @@ static uint32_t offer(const struct visit *visit, const struct access *part, cons
 	uint32_t state = at_stage(help->state + STAGES, HELP_OPEN);
 
 	help->state = at_stage(state, HELP_IDLE); /* a dead holder's may still be open */
+	fence_release();
 	help->terms = (struct help_terms){ hca->id, visit->qp, visit->gate_seen, (uintptr_t)buffer,
 					   *part };
 	help->state = state;
@@ -109,14 +119,17 @@ int reach_with_help(const struct visit *visit, const struct access *access,
 	struct access ours = *access, theirs = *access;
 	struct iovec pieces[SGE_MAX + 1];
 	uint32_t state = 0;
+	bool is_mapped;
 
-	/* One that has to be woken starts late. */
-	ours.length = align_up(access->length / 8 * (access->qpn ? 5 : 4), CACHE_LINE);
+	if (!is_worth_asking(peer, access, &is_mapped))
+		return reach(visit, access, data, offset);
+	/* A helper that has to be woken starts late, and the kernel's copy is slower than a mapped
+	 * one. */
+	ours.length = align_up(access->length / 8 * (access->qpn || is_mapped ? 5 : 4), CACHE_LINE);
 	ours.ordered = false;
 	theirs.iova += ours.length;
 	theirs.length -= ours.length + (access->ordered ? LAST_BYTES : 0);
-	if (!is_worth_asking(peer, access) ||
-	    iov_slice(data, offset + ours.length, theirs.length, pieces) != 1 ||
+	if (iov_slice(data, offset + ours.length, theirs.length, pieces) != 1 ||
 	    !(state = offer(visit, &theirs, pieces->iov_base)))
 		return reach(visit, access, data, offset);
 
@@ -185,18 +198,14 @@ static bool lend_a_hand(struct hca *hca, struct peer *requester, const struct he
 	return is_done;
 }
 
-void help_serve(struct hca *hca)
+static void take_offer(struct hca *hca)
 {
 	struct help *help = &hca->self->head->help;
 	uint32_t state = load_acquire(&help->state);
+	struct help_terms terms = help->terms;
 	struct peer *requester;
 
-	if (likely(state % STAGES != HELP_OPEN))
-		return;
-
-	struct help_terms terms = help->terms;
-
-	if (!advance(help, state, HELP_OPEN, HELP_TAKEN))
+	if (state % STAGES != HELP_OPEN || !advance(help, state, HELP_OPEN, HELP_TAKEN))
 		return;
 
 	bool is_known = !peer_get(hca, terms.client, &requester);
@@ -205,4 +214,17 @@ void help_serve(struct hca *hca)
 	advance(help, state, HELP_TAKEN, is_done ? HELP_DONE : HELP_IDLE);
 	if (is_known)
 		peer_put(requester);
+}
+
+/* A handler that ran in between might never let go of the pins, or wait for them itself. */
+void help_serve(struct hca *hca)
+{
+	sigset_t all, old;
+
+	if (likely(load_relaxed(&hca->self->head->help.state) % STAGES != HELP_OPEN))
+		return;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	take_offer(hca);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
 }

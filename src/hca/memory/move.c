@@ -64,7 +64,9 @@ void move_thread_wakes(void)
 
 static bool has_no_other_threads(void)
 {
-	return sys_thread_count() == 1 + own_threads;
+	unsigned own = own_threads;
+
+	return sys_thread_count() == 1 + own && own == own_threads;
 }
 
 /* A service thread may be waiting for a lock that the caller holds, so this gives up. */
@@ -254,10 +256,13 @@ static void bring_back(struct move *move)
 
 	bool is_alone = hold_others_off();
 
-	pages_unshare(&move->pages, is_alone);
+	bool are_back = pages_unshare(&move->pages, is_alone);
+
 	if (is_alone)
 		pthread_rwlock_unlock(&awake);
 	shut_peers_out(&move->pages, false);
+	if (!are_back)
+		return;
 	move->pages.length = 0;
 	moves_in_force--;
 }

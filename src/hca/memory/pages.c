@@ -3,6 +3,7 @@
 #include "hca/memory/pages.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -87,7 +88,11 @@ int pages_share(struct pages *pages)
 		return pages->fd;
 	pages->aside = sys_map_zeroes(pages->length);
 
-	int err = !pages->aside || fstat(pages->fd, &file) ? -ENOMEM : fill(pages);
+	pages->spare = (int)syscall(SYS_fcntl, (long)pages->fd, (long)F_DUPFD_CLOEXEC, 0L);
+
+	int err = pages->spare < 0			   ? -EMFILE :
+		  !pages->aside || fstat(pages->fd, &file) ? -ENOMEM :
+							     fill(pages);
 
 	if (!err && !(err = swap(pages))) {
 		pages->device = file.st_dev;
@@ -95,17 +100,17 @@ int pages_share(struct pages *pages)
 		return 0;
 	}
 	sys_unmap(pages->aside, pages->length);
+	sys_close(pages->spare);
 	sys_close(pages->fd);
 	return err;
 }
 
 /* The program may have closed it, and have another file by that number. */
-static bool has_its_file(const struct pages *pages)
+static bool is_its_file(const struct pages *pages, int fd)
 {
 	struct stat file;
 
-	return !fstat(pages->fd, &file) && file.st_dev == pages->device &&
-	       file.st_ino == pages->inode;
+	return !fstat(fd, &file) && file.st_dev == pages->device && file.st_ino == pages->inode;
 }
 
 /* Nothing may be stored between the copy and the new mapping, so both use only the stack. */
@@ -148,10 +153,10 @@ static bool unshare_piece(const struct pages *pages, const struct mapping *piece
 	if (!piece->readable)
 		syscall(SYS_mprotect, piece->start, length, (long)PROT_READ);
 
-	bool is_done =
-		(copies && !holds_our_stack(piece->start, piece->end)) || !has_its_file(pages) ?
-			copy_back(pages, piece) :
-			map_back(pages, piece);
+	bool is_done = (copies && !holds_our_stack(piece->start, piece->end)) ||
+				       !is_its_file(pages, pages->fd) ?
+			       copy_back(pages, piece) :
+			       map_back(pages, piece);
 
 	if (rights != READ_WRITE)
 		syscall(SYS_mprotect, piece->start, length, rights);
@@ -159,21 +164,27 @@ static bool unshare_piece(const struct pages *pages, const struct mapping *piece
 }
 
 /* They are found by their file: what is at their old address may be somebody else's by now. */
-void pages_unshare(struct pages *pages, bool is_alone)
+bool pages_unshare(struct pages *pages, bool is_alone)
 {
 	struct mapping piece;
 	int err;
 
+	if (is_its_file(pages, pages->spare))
+		sys_close(pages->spare);
+	pages->spare = -1;
+
 	while (!(err = maps_find_shared(pages->device, pages->inode, &piece)) &&
 	       unshare_piece(pages, &piece, is_alone))
 		;
-	if (err != -ENOENT)
+	if (err != -ENOENT) {
 		log_error("cannot take moved pages back: %s", strerror(err ? -err : errno));
+		return false;
+	}
 	sys_unmap(pages->aside, pages->length);
-	if (!has_its_file(pages))
-		return;
-	/* Truncating would give SIGBUS to peers that have it mapped. */
-	if (err == -ENOENT)
+	if (is_its_file(pages, pages->fd)) {
+		/* Truncating would give SIGBUS to peers that have it mapped. */
 		sys_punch(pages->fd, 0, FILE_SIZE);
-	sys_close(pages->fd);
+		sys_close(pages->fd);
+	}
+	return true;
 }

@@ -8,6 +8,8 @@
 struct pages {
 	uint64_t start, length;
 	int fd;
+	int spare; /* given up for the look at the mappings, in case descriptors have run out by
+		      then */
 	dev_t device;
 	ino_t inode;
 	char *aside; /* their old mapping, emptied: it has their settings, and joins its neighbours
@@ -26,7 +28,8 @@ static inline bool pages_hold(const struct pages *pages, const struct mapping *m
 	       mapping->inode == pages->inode;
 }
 
-/* Makes whatever is left of them private. No peer is at work on them. */
-void pages_unshare(struct pages *pages, bool is_alone);
+/* Makes whatever is left of them private. No peer is at work on them. If it fails, try again later.
+ */
+bool pages_unshare(struct pages *pages, bool is_alone);
 
 #endif

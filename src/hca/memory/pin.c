@@ -18,6 +18,7 @@ bool visit_claim(struct visit *visit)
 		if ((!holder || client_is_gone(hca, holder)) &&
 		    atomic_compare_exchange_strong(&pin->holder, &holder, hca->id)) {
 			store_relaxed(&pin->qp, visit->qp);
+			store_relaxed(&pin->firm, false);
 			visit->pin = pin;
 			return true;
 		}

@@ -365,6 +365,10 @@ bool reach_at_once(const struct visit *visit, const struct access *access, const
 	if (!locate(visit, access, &place) || !place.grant.region.backing || peer->relay_only ||
 	    peer == peer->hca->self)
 		return false;
+	/* If it were called off between its last word and the rest, that word would be written
+	 * again. */
+	if (access->length > WORD && (place.address + access->length) % WORD)
+		return false;
 
 	struct view *view = view_get(peer, &place.grant.region);
 

@@ -94,6 +94,28 @@ static int reopen_target(struct path *path, struct qp *qp)
 	return err;
 }
 
+static void name_lines(struct qp *qp, const struct path *path)
+{
+	const struct target *target = &path->target;
+	const void *lines[QP_LINES] = {
+		qp->rq->view.wqes,
+		qp->rq->view.tickets,
+		qp->block,
+		path,
+		&target->terms.rq,
+		&target->cq,
+		&target->rq,
+		&path->flow,
+		path->flow,
+		target->block,
+		&target->block->took,
+		target->rq.tickets,
+	};
+
+	for (unsigned i = 0; i < QP_LINES; i++)
+		__atomic_store_n(&qp->lines[i], lines[i], __ATOMIC_RELAXED);
+}
+
 APART enum outcome path_resolve(struct path *path, struct qp *qp, const char **why)
 {
 	struct hca *hca = qp->hca;
@@ -124,6 +146,7 @@ APART enum outcome path_resolve(struct path *path, struct qp *qp, const char **w
 		flow_aim(path->flow, path);
 	if (path->flow && qp->type == IBV_QPT_RC)
 		path->short_max = mtu_bytes(MIN(path->origin.mtu, path->target.terms.mtu));
+	name_lines(qp, path);
 	return OUTCOME_DONE;
 }
 
