@@ -357,6 +357,16 @@ int reach(const struct visit *visit, const struct access *access, const struct i
 	return n;
 }
 
+/* What transfer() does for one aligned word, which is how programs signal each other. */
+static bool store_word(const struct place *place, const void *bytes)
+{
+	uint64_t word;
+
+	memcpy(&word, bytes, WORD);
+	return !announce(place, &(struct plan){ .spans = 1, .length = { WORD } }) &&
+	       guarded_store((uint64_t *)place->mapped, word, &place->visit->pin->span[0].iov_base);
+}
+
 bool reach_at_once(const struct visit *visit, const struct access *access, const struct iovec *data)
 {
 	struct peer *peer = visit->peer;
@@ -375,8 +385,11 @@ bool reach_at_once(const struct visit *visit, const struct access *access, const
 	if (!view)
 		return false;
 
+	bool is_word = data->iov_len == WORD && place.address % WORD == 0;
 	bool is_done = fit_view(&place, view, access->length) == access->length && place.mapped &&
-		       transfer(&place, true, true, data, 0, access->length) == (int)access->length;
+		       (is_word ? store_word(&place, data->iov_base) :
+				  transfer(&place, true, true, data, 0, access->length) ==
+					  (int)access->length);
 
 	view_put(view);
 	if (is_done)
