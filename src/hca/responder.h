@@ -52,8 +52,8 @@ const char *responder_admit_path(const struct target *target, const struct origi
 enum outcome responder_run(const struct arrival *arrival);
 
 /*
- * The same for a whole send or write of one packet on RC, if all is well and it needs no system
- * call. Otherwise it returns false, and leaves the decision to responder_run().
+ * The same for a whole send or write of one packet on RC, if all is well. Otherwise it returns
+ * false, and leaves the decision to responder_run().
  */
 bool responder_at_once(const struct arrival *arrival);
 /* For XRC. arrival->target is the caller's cache of the last shared receive queue; it may be

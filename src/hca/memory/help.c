@@ -63,9 +63,8 @@ static bool is_worth_asking(struct peer *peer, const struct access *access, bool
 	    grant.region.address + (access->iova - grant.region.iova) <
 		    align_up(grant.region.address, getpagesize()))
 		return false;
-	/* A mapped copy is half over before a sleeper has woken. */
 	*is_mapped = grant.region.backing;
-	return !*is_mapped || !access->qpn;
+	return true;
 }
 
 static void remember(struct peer *peer, bool was_helped)
@@ -94,9 +93,6 @@ static uint32_t offer(const struct visit *visit, const struct access *part, cons
 	help->terms = (struct help_terms){ hca->id, visit->qp, visit->gate_seen, (uintptr_t)buffer,
 					   *part };
 	help->state = state;
-	/* A receiver is taken to poll. The target of a write or a read may be asleep. */
-	if (part->qpn)
-		client_wake(hca, visit->peer->id);
 	return state;
 }
 
@@ -132,6 +128,11 @@ int reach_with_help(const struct visit *visit, const struct access *access,
 	if (iov_slice(data, offset + ours.length, theirs.length, pieces) != 1 ||
 	    !(state = offer(visit, &theirs, pieces->iov_base)))
 		return reach(visit, access, data, offset);
+
+	/* A receiver is taken to poll, and a mapped copy is half over before a sleeper has woken.
+	 */
+	if (access->qpn && !is_mapped)
+		client_wake(peer->hca, peer->id);
 
 	uint64_t start = clock_now();
 	int n = reach(visit, &ours, data, offset);

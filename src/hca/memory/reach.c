@@ -372,28 +372,29 @@ bool reach_at_once(const struct visit *visit, const struct access *access, const
 	struct peer *peer = visit->peer;
 	struct place place;
 
-	if (!locate(visit, access, &place) || !place.grant.region.backing || peer->relay_only ||
-	    peer == peer->hca->self)
+	if (!locate(visit, access, &place) || peer->relay_only || peer == peer->hca->self)
 		return false;
 	/* If it were called off between its last word and the rest, that word would be written
 	 * again. */
 	if (access->length > WORD && (place.address + access->length) % WORD)
 		return false;
 
-	struct view *view = view_get(peer, &place.grant.region);
-
-	if (!view)
-		return false;
-
 	bool is_word = data->iov_len == WORD && place.address % WORD == 0;
-	bool is_done = fit_view(&place, view, access->length) == access->length && place.mapped &&
-		       (is_word ? store_word(&place, data->iov_base) :
-				  transfer(&place, true, true, data, 0, access->length) ==
-					  (int)access->length);
+	struct view *view = place.grant.region.backing ? view_get(peer, &place.grant.region) : NULL;
+	bool is_done = !view || fit_view(&place, view, access->length) == access->length;
 
-	view_put(view);
+	if (is_done && place.mapped && is_word)
+		is_done = store_word(&place, data->iov_base);
+	else if (is_done)
+		is_done = (place.mapped ||
+			   ((STORES_ARE_ORDERED || is_word) && load_relaxed(&peer->copy_works))) &&
+			  transfer(&place, true, true, data, 0, access->length) ==
+				  (int)access->length;
+	if (view)
+		view_put(view);
 	if (is_done)
-		add_relaxed(&peer->hca->entry->moved[WAY_MAP], access->length);
+		add_relaxed(&peer->hca->entry->moved[place.mapped ? WAY_MAP : WAY_COPY],
+			    access->length);
 	return is_done;
 }
 

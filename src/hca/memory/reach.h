@@ -44,8 +44,7 @@ const char *reach_check(const struct peer *peer, const struct access *access, st
 int reach(const struct visit *visit, const struct access *access, const struct iovec *data,
 	  size_t offset);
 
-/* The same for a write from one buffer, only if all of it is mapped here; visit_claim() is then
- * enough. */
+/* The same for a write from one buffer, if it goes in one step. It needs only visit_claim(). */
 bool reach_at_once(const struct visit *visit, const struct access *access,
 		   const struct iovec *data);
 
