@@ -138,14 +138,22 @@ static long write_on_request(struct end *end, void *argument)
 {
 	const struct watch *watch = argument;
 
+	expect_success(end, 1);
 	for (uint32_t round = 1; round <= watch->rounds; round++) {
+		bool is_last = round == watch->rounds;
+
 		fill(end, 0, watch->length, round);
-		expect_success(end, 1);
-		if (round < watch->rounds)
+		if (!is_last)
 			receive(end, .id = 1);
 		post(end, IBV_WR_RDMA_WRITE, .id = 2, .length = watch->length,
 		     .remote_at = watch->at);
-		expect_success(end, 2);
+
+		/* The next request may come before the write that has caused it completes. */
+		struct ibv_wc first = next_completion(end);
+
+		require_equal(first.status, IBV_WC_SUCCESS);
+		if (!is_last)
+			expect_success(end, first.wr_id == 1 ? 2 : 1);
 	}
 	return 0;
 }
