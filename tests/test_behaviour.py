@@ -46,17 +46,18 @@ ONLY_FOR = {"limits": {"copy", "packet"}, "kills": {*WAYS, "move", "packet"},
 ABOUT_QUEUES = {"crowded", "events", "extended", "posting", "process", "retries", "srq", "states",
                 "threads", "unreliable"}
 # Only --thorough runs these groups in these settings.
-REPEATS = {**dict.fromkeys(ABOUT_QUEUES, {"packet-map", "packet-relay"}),
-           "retries": {"map", "relay", "immediate", "one-process", "packet-map", "packet-relay"},
-           "stops": {"immediate", "packet-map", "packet-relay"},
-           "window_races": {"immediate", "packet-map", "packet-relay"},
+SIDELINES = {"immediate", "move", "packet-map", "packet-relay"}
+REPEATS = {**dict.fromkeys({*ABOUT_QUEUES, "stops", "window_races"}, SIDELINES),
+           "process": SIDELINES - {"move"},
+           "retries": {"map", "relay", "one-process", *SIDELINES},
+           "kills": {"relay", "move"}, "memory": {"immediate", "move"},
            "huge": {"one-process"}}
 # Sanitizers make each process slow to start, so under them a few settings stand for the rest.
 SANITIZED_ONLY_FOR = {**dict.fromkeys(ABOUT_QUEUES, {"copy", "packet"}),
-                      "kills": {"map"}, "huge": {"relay"}, "limits": {"copy"}, "stops": {"copy"},
+                      "kills": {"map"}, "huge": set(), "limits": {"copy"}, "stops": {"copy"},
                       "memory": {"copy", "relay", "packet"}, "errors": {"copy", "relay", "packet"},
-                      "ordering": {"map", "packet"}, "window_races": {"map", "packet"},
-                      "transfers": {*WAYS, "packet-relay"}}
+                      "ordering": {"map", "packet"}, "window_races": {"packet"},
+                      "transfers": {"copy", "packet-relay"}}
 
 
 def groups(config):

@@ -179,8 +179,8 @@ def test_results_are_right_and_travel_by_rdma_even_as_workers_are_lost(cold, pro
 
 @pytest.mark.plain_build
 @pytest.mark.parametrize("profile", [
-    "default", "minimal",  # which lacks what each of the others does
-    *(pytest.param(name, marks=pytest.mark.thorough) for name in ("no-srq", "no-windows"))])
+    "default", *(pytest.param(name, marks=pytest.mark.thorough)
+                 for name in ("minimal", "no-srq", "no-windows"))])
 def test_a_gibibyte_survives_losses_in_little_memory(cold, profile):
     cold.fabric.up(profile=profile)
     cold.make_input(GIB)

@@ -77,6 +77,7 @@ def test_all_sizes(fabric, program):
 
 
 @pytest.mark.plain_build
+@pytest.mark.thorough
 def test_all_sizes_within_one_host(fabric):
     assert check(fabric, ONE_HOST, "ib_send_bw -a", ITERATIONS_PER_SIZE) == ALL_SIZES
 
