@@ -6,18 +6,7 @@
 #include "../unit/engines.h"
 
 #include "fuzz.h"
-
-static const uint8_t *input, *input_end;
-
-static unsigned next_byte(void)
-{
-	return input < input_end ? *input++ : 0;
-}
-
-static bool is_busy(void)
-{
-	return next_byte() > 200;
-}
+#include "steps.h"
 
 static uint32_t next_length(void)
 {

@@ -6,8 +6,7 @@
 #include "../unit/rdmaps.h"
 
 #include "fuzz.h"
-
-static const uint8_t *input, *input_end;
+#include "steps.h"
 
 static void greet(const uint8_t *data, size_t size, bool is_reply)
 {
@@ -36,16 +35,6 @@ static void greet(const uint8_t *data, size_t size, bool is_reply)
 		insist(greeting_decode(answer, length, !is_reply, &heard) == length);
 	}
 	free(frame);
-}
-
-static unsigned next_byte(void)
-{
-	return input < input_end ? *input++ : 0;
-}
-
-static bool is_busy(void)
-{
-	return next_byte() > 200;
 }
 
 static uint32_t next_length(void)
