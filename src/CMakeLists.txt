@@ -67,9 +67,10 @@ softib_layer(fabric USES softib_base SOURCES
 softib_layer(profile_file USES softib_fabric PkgConfig::INIH SOURCES fabric/profile_file.c)
 softib_layer(shm USES softib_fabric softib_ipc ${CMAKE_DL_LIBS} SOURCES
   shm/arena.c shm/client.c shm/cq_ring.c shm/dma.c shm/error_log.c shm/faults.c shm/file_map.c
-  shm/guard.c shm/liveness.c shm/lock.c shm/peer.c shm/rq_ring.c)
+  shm/guard.c shm/liveness.c shm/lock.c shm/peer.c shm/rq_ring.c shm/sharers.c)
 softib_layer(memory USES softib_shm SOURCES
-  memory/aside.c memory/backing.c memory/copy.c memory/extents.c memory/foreign.c memory/key_check.c
+  memory/aside.c memory/backing.c memory/copy.c memory/extents.c memory/file_view.c
+  memory/foreign.c memory/key_check.c
   memory/keys.c memory/maps.c memory/move.c memory/pages.c memory/pull.c memory/relay.c
   memory/relay_server.c memory/sge_copy.c
   memory/split.c memory/window.c)
@@ -79,10 +80,10 @@ softib_layer(responder USES softib_memory SOURCES
 softib_layer(rules USES softib_ipc SOURCES check/listener.c check/rules.c check/temper.c)
 softib_layer(hca USES softib_responder SOURCES
   hca/channel.c hca/completer.c hca/context.c hca/cq.c hca/cq_placement.c hca/cq_poll.c hca/dm.c
-  hca/explain.c hca/failure.c hca/foreign_mr.c hca/hca.c hca/idle.c hca/injection.c hca/linger.c
+  hca/explain.c hca/failure.c hca/hca.c hca/idle.c hca/injection.c hca/linger.c
   hca/migration.c hca/mr.c hca/mw.c hca/pd.c hca/qp.c hca/qp_attr.c hca/qp_mcast.c hca/qp_modify.c
   hca/qp_publish.c hca/remap.c hca/requester.c hca/rq.c hca/schedule.c hca/service.c hca/sq.c
-  hca/srq.c hca/xrc.c)
+  hca/shared_qp.c hca/sharing.c hca/srq.c hca/xrc.c)
 softib_layer(transport USES softib_hca SOURCES
   transport/direct/bounce.c transport/direct/deliver.c transport/direct/direct.c
   transport/direct/path.c transport/direct/pipeline.c
@@ -143,7 +144,7 @@ add_executable(softibd
   daemon/calls.c daemon/capture.c daemon/claim.c daemon/clients.c daemon/connections.c
   daemon/ethernet.c daemon/faults.c daemon/files.c daemon/handles.c daemon/lifetime.c daemon/main.c
   daemon/fault_effects.c daemon/hotplug.c daemon/isolation.c daemon/mcast.c daemon/members.c
-  daemon/wire.c)
+  daemon/qps.c daemon/wire.c)
 target_link_libraries(softibd PRIVATE softib_isolate softib_kernel_abi softib_network)
 set_target_properties(softibd PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${daemon_out}")
 

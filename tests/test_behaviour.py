@@ -12,7 +12,8 @@ from harness.behaviour import SETTINGS, TIMEOUT, WAYS, expect_pass, start
 pytestmark = pytest.mark.threads
 
 # These groups start their own peers, so "one-process" would only repeat them.
-ABOUT_PROCESSES = {"kills", "stops", "process", "threads", "window_races", "resources"}
+ABOUT_PROCESSES = {"kills", "stops", "process", "threads", "window_races", "resources",
+                   "imports", "shared_qps"}
 # These take long, and would only repeat themselves in the other settings.
 ONLY_FOR = {"limits": {"copy", "packet"}, "streams": {*WAYS, "packet"},
             "kills": {*WAYS, "move", "packet"},
@@ -20,7 +21,7 @@ ONLY_FOR = {"limits": {"copy", "packet"}, "streams": {*WAYS, "packet"},
             "mappings": {"copy", "move"}, "memory": set(SETTINGS) - {"packet-map"}}
 # These groups are about queues, states and timers, which know little of how the bytes move.
 ABOUT_QUEUES = {"crowded", "events", "extended", "posting", "process", "retries", "srq", "states",
-                "threads", "unreliable", "resources"}
+                "threads", "unreliable", "resources", "shared_qps"}
 # Only --all runs these groups in these settings.
 SIDELINES = {"move", "packet-map", "packet-relay"}
 REPEATS = {**dict.fromkeys({*ABOUT_QUEUES, "stops", "window_races"}, SIDELINES),
@@ -44,7 +45,9 @@ EVERYDAY_ONLY_FOR = {"rules": {"copy", "packet"},
                      "streams": {"copy", "relay"},
                      "harm": {"copy", "map"}, "model": {*WAYS, "packet"},
                      "tools": set(), "kept_pages": {"copy", "packet"}, "holes": {"copy"},
-                     "allocators": {"copy"}, "cramped": {"copy", "map"}}
+                     "allocators": {"copy"}, "cramped": {"copy", "map"},
+                     "imports": {"copy", "relay"}, "descriptors": {"copy", "packet"},
+                     "shared_qps": {"copy"}}
 
 
 def groups(config):

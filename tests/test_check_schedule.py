@@ -9,7 +9,7 @@ from harness.behaviour import TIMEOUT, TO_NODE2
 
 # The other groups pin down what a ConnectX does beyond the specification, or take long.
 GROUPS = ["transfers", "atomics", "posting", "srq", "states", "threads", "unreliable", "windows",
-          "retries", "kept_pages", "errors", "process"]
+          "retries", "kept_pages", "errors", "process", "descriptors", "imports", "shared_qps"]
 # One for each temper of the schedule.
 SEEDS = [1, 3, 4, 5, 6, 7]
 

@@ -14,7 +14,7 @@ LACKS = {
     "no-windows": {"windows"},
     "minimal": {"srq", "windows", "atomics", "xrc", "atomic_write", "odp", "device_memory",
                 "rereg", "cq_resize", "extended", "timestamps", "parent_domains", "import",
-                "path_migration"},
+                "path_migration", "dmabuf"},
 }
 
 # No size is a power of two, as rounding up must not pass a limit.

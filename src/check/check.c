@@ -141,6 +141,7 @@ static void take_closed(struct hca *hca)
 
 static const struct observer observer = {
 	.made = note_object,
+	.ending = check_mr_deregistering,
 	.unmapped = hazards_note_unmapping,
 	.posted = take_posted,
 	.set_back = failures_set_back,

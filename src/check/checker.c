@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/sys.h"
-#include "memory/foreign.h"
 
 struct checker checker;
 
@@ -44,9 +43,7 @@ bool checker_try_lock(void)
 
 uint32_t swap_lkey(const struct hca *hca, uint32_t key)
 {
-	return hca->is_harsh && !is_spared(RULE_BAD_KEY) && !key_is_foreign(hca->client.self, key) ?
-		       key ^ LKEY_FLIP :
-		       key;
+	return hca->is_harsh && !is_spared(RULE_BAD_KEY) ? key ^ LKEY_FLIP : key;
 }
 
 pid_t this_thread(void)

@@ -28,7 +28,7 @@ static void list_qps(const struct registry *registry, struct fabric_processes *l
 		struct owned_qp qp = { registry->qps[slot].client, slot,
 				       registry->qps[slot].block };
 
-		if (qp.block && qp.client &&
+		if (qp.block && qp.client && !registry->qps[slot].follows &&
 		    registry->clients[qp.client % CLIENTS_MAX].id == qp.client)
 			list->qps[list->qp_count++] = qp;
 	}

@@ -155,6 +155,7 @@ static const struct {
 	[IPC_RAISE] = { call_raise, 0, true },
 	[IPC_IS_STOPPED] = { call_is_stopped, 0, true },
 	[IPC_QP_ALLOC] = { call_qp_alloc, 0, true },
+	[IPC_QP_FOLLOW] = { call_qp_follow, 0, true },
 	[IPC_QP_FREE] = { call_qp_free, 0, true },
 	[IPC_MCAST_ATTACH] = { call_mcast_attach, 0, true },
 	[IPC_MCAST_DETACH] = { call_mcast_detach, 0, true },

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Clients and their QP numbers, and cleaning up when a client goes. */
+/* Clients, and cleaning up when one goes. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,18 +10,6 @@
 #include "base/sys.h"
 #include "daemon/daemon.h"
 #include "shm/layout.h"
-
-/*
- * A QP number is a slot of the registry, below a generation that starts at 1. Generation 15 is left
- * out, since with the last slot it would be the multicast QP number.
- */
-#define QP_GENERATIONS 14
-
-/* The slot that was freed last is used first, so that few pages of the registry are touched. */
-static struct {
-	uint32_t used, free_count;
-	uint32_t free[QPS_MAX];
-} qp_slots;
 
 static uint32_t enrol(struct daemon *daemon, struct connection *connection, uint32_t slot,
 		      uint32_t node, uint32_t arena, uint32_t doorbell)
@@ -91,45 +79,6 @@ int64_t call_is_stopped(struct call *call)
 	return client && client->client == call->request->client && process_is_stopped(client->pid);
 }
 
-int64_t call_qp_alloc(struct call *call)
-{
-	struct registry *registry = call->daemon->registry;
-
-	if (!qp_slots.free_count && qp_slots.used == QPS_MAX)
-		return -ENOMEM;
-
-	uint32_t slot =
-		qp_slots.free_count ? qp_slots.free[--qp_slots.free_count] : qp_slots.used++;
-	struct qp_entry *entry = &registry->qps[slot];
-	uint32_t qpn = (entry->number / QPS_MAX % QP_GENERATIONS + 1) * QPS_MAX + slot;
-
-	entry->block = 0;
-	entry->number = qpn;
-	entry->client = call->connection->client;
-	registry->qps_end = qp_slots.used;
-	call->connection->qp_count++;
-	return qpn;
-}
-
-static bool qp_free(struct daemon *daemon, struct connection *connection, uint32_t qpn)
-{
-	struct qp_entry *entry = registry_qp(daemon->registry, qpn);
-
-	if (entry->client != connection->client || !connection->qp_count)
-		return false;
-	if (daemon->wire->ops->forget)
-		daemon->wire->ops->forget(daemon->wire, qpn);
-	entry->client = entry->block = 0;
-	qp_slots.free[qp_slots.free_count++] = qpn % QPS_MAX;
-	connection->qp_count--;
-	return true;
-}
-
-int64_t call_qp_free(struct call *call)
-{
-	return qp_free(call->daemon, call->connection, call->request->qpn) ? 0 : -EINVAL;
-}
-
 static void flush_tallies(struct daemon *daemon, const struct connection *client)
 {
 	if (client->head)
@@ -163,12 +112,7 @@ void clients_disassociate(struct daemon *daemon, uint32_t node)
 			mcast_drop_client(daemon, daemon->clients[slot]->client);
 		}
 	}
-	for (uint32_t slot = 0; daemon->wire->ops->forget && slot < qp_slots.used; slot++) {
-		const struct qp_entry *qp = &registry->qps[slot];
-
-		if (qp->client && registry_client(registry, qp->client)->node == node)
-			daemon->wire->ops->forget(daemon->wire, qp->number);
-	}
+	qps_forget_adapter(daemon, node);
 	clients_wake(daemon, node);
 }
 
@@ -205,8 +149,7 @@ void client_remove(struct daemon *daemon, struct connection *connection)
 	registry_client(daemon->registry, id)->id = 0;
 	daemon->clients[id % CLIENTS_MAX] = NULL;
 	mcast_drop_client(daemon, id);
-	for (uint32_t slot = qp_slots.used; connection->qp_count && slot--;)
-		qp_free(daemon, connection, slot);
+	qps_drop_client(daemon, connection);
 	flush_tallies(daemon, connection);
 	sys_unmap(connection->head, sizeof(*connection->head));
 	sys_punch(connection->arena, ARENA_EMPTIED_FROM,

@@ -182,7 +182,14 @@ void clients_wake(struct daemon *daemon, uint32_t node);
 void clients_disassociate(struct daemon *daemon, uint32_t node);
 /* Brings the ports' counters up to date. Do so before any route changes, too. */
 void clients_flush_tallies(struct daemon *daemon);
-call_handler call_attach, call_is_stopped, call_qp_alloc, call_qp_free, call_unshare;
+call_handler call_attach, call_is_stopped, call_unshare;
+
+/* qps.c */
+/* The client has left daemon.clients, and its arena has not been emptied yet. */
+void qps_drop_client(struct daemon *daemon, struct connection *connection);
+/* Has the wire drop what it keeps for the QPs of adapter @node. */
+void qps_forget_adapter(struct daemon *daemon, uint32_t node);
+call_handler call_qp_alloc, call_qp_follow, call_qp_free;
 
 /* mcast.c */
 void mcast_drop_client(struct daemon *daemon, uint32_t client);

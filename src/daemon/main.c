@@ -72,6 +72,7 @@ static int make_tables(struct daemon *daemon, const char *spec, const char *ethe
 	daemon->registry =
 		block ? make_table("softib-registry", registry_size, &daemon->registry_fd) : NULL;
 	if (daemon->registry) {
+		daemon->registry->identity = sys_random();
 		daemon->subnet_block = block;
 		subnet_format(&daemon->subnet, block, topology.count);
 		*daemon->subnet.profile = profile;

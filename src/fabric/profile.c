@@ -37,6 +37,7 @@ const struct capability_row capability_rows[CAPABILITIES] = {
 	[CAPABILITY_IMPORT]         = { "import",         "importing of objects", 0 },
 	[CAPABILITY_PATH_MIGRATION] = { "path_migration", "automatic path migration",
 					IBV_DEVICE_AUTO_PATH_MIG },
+	[CAPABILITY_DMABUF]         = { "dmabuf",         "dma-buf MRs",         0 },
 };
 /* clang-format on */
 
@@ -100,7 +101,7 @@ static const struct named {
 	{ .profile = { "rxe", "rxe0", 0xffffff, 0,
 		.lacks = LACKS(XRC) | LACKS(ATOMIC_WRITE) | LACKS(ODP) | LACKS(DEVICE_MEMORY) |
 			 LACKS(REREG) | LACKS(TIMESTAMPS) | LACKS(PARENT_DOMAINS) | LACKS(IMPORT) |
-			 LACKS(PATH_MIGRATION),
+			 LACKS(PATH_MIGRATION) | LACKS(DMABUF),
 		.limits = { [LIMIT_INLINE] = 512, [LIMIT_CQE] = 32767, [LIMIT_AH] = 32767,
 			    [LIMIT_SRQ_SGE] = 27, [LIMIT_MCAST_QPS] = 56,
 			    [LIMIT_RD_ATOM] = RD_ATOMIC_OF_RXE,

@@ -51,6 +51,7 @@ int context_init(struct context *context, struct hca *hca)
 		return -errno;
 	list_init(&context->events);
 	list_init(&context->channels);
+	list_init(&context->ended_mrs);
 	for (unsigned kind = 0; kind < OBJECT_KINDS; kind++)
 		list_init(&context->objects[kind]);
 
@@ -66,6 +67,13 @@ int context_init(struct context *context, struct hca *hca)
 	if (err)
 		sys_close(context->event_fd);
 	return err;
+}
+
+void context_begin_closing(struct context *context)
+{
+	pthread_mutex_lock(&context->hca->lock);
+	context->is_closing = true;
+	pthread_mutex_unlock(&context->hca->lock);
 }
 
 void context_fini(struct context *context)
@@ -185,14 +193,19 @@ static void listing_show(const struct hca *hca, struct listing *listing, unsigne
 	store_release(&listing->number, number);
 }
 
+void object_show_held(struct object *object, struct listed is)
+{
+	is.context = load_relaxed(&object->context->listing->number);
+	object->listing->is = is;
+	listing_show(object->context->hca, object->listing, object->kind);
+}
+
 void object_show(struct object *object, struct listed is)
 {
 	struct hca *hca = object->context->hca;
 
-	is.context = load_relaxed(&object->context->listing->number);
 	pthread_mutex_lock(&hca->lock);
-	object->listing->is = is;
-	listing_show(hca, object->listing, object->kind);
+	object_show_held(object, is);
 	pthread_mutex_unlock(&hca->lock);
 }
 

@@ -20,6 +20,8 @@ struct context {
 	struct list link;
 	struct hca *hca;
 	struct list objects[OBJECT_KINDS], channels; /* under hca.lock */
+	struct list ended_mrs; /* under hca.lock: see mr_end() */
+	bool is_closing; /* see context_begin_closing() */
 	struct listing *listing;
 
 	_Atomic size_t device_memory; /* bytes in use */
@@ -44,6 +46,8 @@ int hca_require(const struct hca *hca, enum capability capability);
 int hca_check_associated(const struct hca *hca);
 
 int context_init(struct context *context, struct hca *hca);
+/* softib is about to destroy what is left in it. From now on no other thread removes an object. */
+void context_begin_closing(struct context *context);
 /* It has no objects left. */
 void context_fini(struct context *context);
 
@@ -67,6 +71,7 @@ static inline void object_raise(struct object *object, enum ibv_event_type type)
  * that the program has been given, so the ones that softib makes for itself stay out.
  */
 void object_show(struct object *object, struct listed is);
+void object_show_held(struct object *object, struct listed is); /* under hca.lock */
 void context_show(struct context *context);
 
 /* 0 if it is not shown. */

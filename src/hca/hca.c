@@ -44,12 +44,11 @@ int hca_open(const char *dir, uint64_t guid, const struct hca_options *options, 
 			    .arena.fd = -1 },
 		.options = *options,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.foreign_mrs_lock = PTHREAD_MUTEX_INITIALIZER,
 		.backings.local = &hca->client,
 	};
 	list_init(&hca->contexts);
 	list_init(&hca->send_queues);
-	list_init(&hca->foreign_mrs);
+	list_init(&hca->followers);
 	list_init(&hca->backings.all);
 	schedule_init(&hca->schedule);
 	maps_hold();

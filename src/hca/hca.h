@@ -4,7 +4,6 @@
  *
  * Functions in this layer return 0 or -errno. Locks are taken in this order:
  *
- *	hca.foreign_mrs_lock
  *	hca.lock		creating, modifying and destroying; never taken to post or poll
  *	qp.sq.lock
  *	cq.lock
@@ -48,13 +47,11 @@ struct hca {
 	struct schedule schedule;
 	struct service service;
 
-	pthread_mutex_t foreign_mrs_lock;
-	struct list foreign_mrs; /* see hca/foreign_mr.h */
-
 	pthread_mutex_t lock;
 	struct list contexts;
 	struct backings backings;
-	uint32_t pds_made;
+	struct list followers; /* see hca/shared_qp.h */
+	atomic_bool has_followed;
 	atomic_bool has_made_qp;
 };
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -10,12 +11,17 @@
 #include "hca/dm.h"
 #include "hca/mw.h"
 #include "hca/qp.h"
+#include "memory/foreign.h"
 #include "memory/split.h"
 
 #define ACCESS_KNOWN                                                                 \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
 	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |     \
 	 IBV_ACCESS_HUGETLB | IBV_ACCESS_ON_DEMAND)
+
+#define ACCESS_OF_FILES                                                              \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
+	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_RELAXED_ORDERING)
 
 static uint16_t region_access(unsigned access)
 {
@@ -57,15 +63,16 @@ static int check_range(const struct hca *hca, const struct region *region)
 }
 
 /* What Linux asks of an MR in the program's memory, but not of one in device memory. */
-static int check_user_memory(const struct hca *hca, void *address, size_t length, uint64_t iova)
+static int check_user_memory(const struct hca *hca, const char *noun, uint64_t start, size_t length,
+			     uint64_t iova)
 {
 	if (!length)
 		return hca_refuse(hca, EINVAL, "an MR cannot have a length of 0");
-	if (((uintptr_t)address - iova) % getpagesize())
+	if ((start - iova) % getpagesize())
 		return hca_refuse(hca, EINVAL,
-				  "the address %p and the iova %#" PRIx64
+				  "the %s %#" PRIx64 " and the iova %#" PRIx64
 				  " are at different offsets in their pages",
-				  address, iova);
+				  noun, start, iova);
 	return 0;
 }
 
@@ -106,7 +113,7 @@ static int register_range(struct mr *mr, struct pd *pd, void *address, size_t le
 	struct hca *hca = pd_hca(pd);
 	struct region region = {
 		.pd = pd->number,
-		.access = region_access(access),
+		.access = region_access(access) | (mr->file.is_opaque ? REGION_DIVERTED : 0),
 		.iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
 		.length = length,
 		.address = (uintptr_t)address,
@@ -119,13 +126,15 @@ static int register_range(struct mr *mr, struct pd *pd, void *address, size_t le
 	err = backing_get(&hca->backings, &region, &mr->backing);
 	if (!err)
 		err = object_add(&mr->object, pd->object.context, OBJECT_MR);
+	if (!err && !(mr->key = foreign_alloc_key(hca->client.self, &hca->keys))) {
+		object_remove(&mr->object);
+		err = hca_refuse(hca, ENOMEM, "the adapter has no more keys");
+	}
 	if (err) {
 		backing_put(&hca->backings, mr->backing);
 	} else {
 		mr->pd = pd;
-		mr->dm = NULL;
 		object_use(&pd->object, 1);
-		mr->key = key_alloc(&hca->keys);
 		publish(hca, mr, &region, false);
 	}
 	pthread_mutex_unlock(&hca->lock);
@@ -140,9 +149,28 @@ int mr_init_on_device(struct mr *mr, struct pd *pd, void *address, size_t length
 int mr_init(struct mr *mr, struct pd *pd, void *address, size_t length, uint64_t iova,
 	    unsigned access)
 {
-	int err = check_user_memory(pd_hca(pd), address, length, iova);
+	int err = check_user_memory(pd_hca(pd), "address", (uintptr_t)address, length, iova);
 
 	return err ? err : register_range(mr, pd, address, length, iova, access);
+}
+
+int mr_init_on_file(struct mr *mr, struct pd *pd, int fd, uint64_t offset, size_t length,
+		    uint64_t iova, unsigned access)
+{
+	struct hca *hca = pd_hca(pd);
+	int err = hca_require(hca, CAPABILITY_DMABUF);
+
+	if (!err && (access & ~ACCESS_OF_FILES))
+		err = hca_refuse(hca, EINVAL, "a dma-buf MR cannot have the access flags %#x",
+				 access & ~ACCESS_OF_FILES);
+	if (err || (err = check_user_memory(hca, "offset", offset, length, iova)) ||
+	    (err = file_view_open(&mr->file, &hca->client, fd, offset, length,
+				  access & IBV_ACCESS_LOCAL_WRITE)))
+		return err;
+	err = register_range(mr, pd, mr->file.bytes, length, iova, access);
+	if (err)
+		file_view_close(&mr->file);
+	return err;
 }
 
 /* Places the payloads that were admitted while the key was good. */
@@ -200,6 +228,7 @@ static void withdraw(struct hca *hca, struct mr *mr)
 {
 	revoke_key(hca, mr);
 	release_pages(mr);
+	file_view_close(&mr->file);
 	key_free(&hca->keys, mr->key);
 	if (mr->dm)
 		mr->dm->regions--;
@@ -210,7 +239,7 @@ static void withdraw(struct hca *hca, struct mr *mr)
 
 int mr_fini(struct mr *mr)
 {
-	struct hca *hca = pd_hca(mr->pd);
+	struct hca *hca = mr->object.context->hca;
 
 	if (hca->awaiting_peers && key_entry(&hca->keys, mr->key)->sender)
 		hca_catch_up(hca, NULL);
@@ -222,12 +251,43 @@ int mr_fini(struct mr *mr)
 	return err;
 }
 
+void mr_end(struct mr *mr)
+{
+	struct context *context = mr->object.context;
+
+	if (mw_close_region(mr))
+		return;
+	observe(context->hca, ending, mr);
+	withdraw(context->hca, mr);
+	mr->has_ended = true;
+	if (mr->allocation)
+		free(mr->allocation);
+	else
+		list_append(&context->ended_mrs, &mr->object.link);
+}
+
+void mr_let_go(struct mr *mr, void *allocation)
+{
+	struct hca *hca = mr->object.context->hca;
+
+	pthread_mutex_lock(&hca->lock);
+	mr->allocation = allocation;
+	if (mr->has_ended) {
+		list_remove(&mr->object.link);
+		free(allocation);
+	}
+	pthread_mutex_unlock(&hca->lock);
+}
+
 static int replace(struct hca *hca, struct mr *mr, struct pd *pd, struct region *region)
 {
 	bool keeps_pages = region->access & REGION_DIVERTED;
 	struct backing *backing = NULL;
 	int err = check_range(hca, region);
 
+	/* Only an MR from before the process became a sharer can have another's index. */
+	if (!foreign_claim_index(hca->client.self, mr->key) && !err && pd->number != mr->pd->number)
+		err = hca_refuse(hca, EBUSY, "another process that shares PDs has the MR's key");
 	if (err || (!keeps_pages && (err = backing_get(&hca->backings, region, &backing))))
 		return err;
 	err = mw_close_region(mr);
@@ -258,6 +318,8 @@ static int check_change(const struct mr *mr, unsigned flags, const struct pd *pd
 		return hca_refuse(hca, EINVAL, "bad re-registration flags %#x", flags);
 	if (mr->dm)
 		return hca_refuse(hca, EINVAL, "an MR of device memory cannot be re-registered");
+	if (mr->file.base)
+		return hca_refuse(hca, EOPNOTSUPP, "a dma-buf MR cannot be re-registered");
 	if (!pd)
 		return hca_refuse(hca, EINVAL, "the new PD is NULL");
 	if (pd->object.context != mr->object.context)
@@ -279,7 +341,8 @@ int mr_change(struct mr *mr, unsigned flags, struct pd *pd, void *address, size_
 	int err = check_change(mr, flags, pd, access);
 
 	if (!err && (flags & IBV_REREG_MR_CHANGE_TRANSLATION))
-		err = check_user_memory(hca, address, length, (uintptr_t)address);
+		err = check_user_memory(hca, "address", (uintptr_t)address, length,
+					(uintptr_t)address);
 	if (err)
 		return err;
 	region.pd = pd->number;

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "hca/qp.h"
+#include "memory/foreign.h"
 #include "memory/window.h"
 
 #define WINDOW_RIGHTS (IBV_ACCESS_REMOTE_READ | ACCESS_NEEDS_LOCAL_WRITE)
@@ -22,9 +23,12 @@ static void publish(const struct mw *mw, uint32_t key, enum window_state state)
 	store_release(&mw->entry->word, next.word);
 }
 
-static void give_key(struct mw *mw, struct hca *hca)
+static int give_key(struct mw *mw, struct hca *hca)
 {
-	mw->key = key_alloc(&hca->window_keys);
+	mw->key = foreign_alloc_key(hca->client.self, &hca->window_keys);
+	if (!mw->key)
+		return hca_refuse(hca, ENOMEM, "the adapter has no more keys");
+	hca->client.self->head->windows_end = hca->window_keys.used;
 	mw->entry = window_find(hca->client.self, mw->key);
 	mw->entry->region = (struct region){ .pd = mw->pd->number };
 	publish(mw, mw->key, WINDOW_FREE);
@@ -33,6 +37,7 @@ static void give_key(struct mw *mw, struct hca *hca)
 	key_entry(&hca->window_keys, mw->key)->owner = &mw->object;
 	spin_unlock(&hca->windows_lock);
 	object_use(&mw->pd->object, 1);
+	return 0;
 }
 
 int mw_init(struct mw *mw, struct pd *pd, enum ibv_mw_type type)
@@ -46,8 +51,8 @@ int mw_init(struct mw *mw, struct pd *pd, enum ibv_mw_type type)
 
 	pthread_mutex_lock(&hca->lock);
 	int err = object_add(&mw->object, pd->object.context, OBJECT_MW);
-	if (!err)
-		give_key(mw, hca);
+	if (!err && (err = give_key(mw, hca)))
+		object_remove(&mw->object);
 	pthread_mutex_unlock(&hca->lock);
 	return err;
 }

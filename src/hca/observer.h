@@ -31,6 +31,7 @@ enum setback {
 struct observer {
 	/* Under hca.lock. */
 	void (*made)(struct object *object);
+	void (*ending)(const struct mr *mr); /* another process has deregistered it */
 	/* Inside a bracket of hca/remap.h: some of the MR's pages have left their addresses. */
 	void (*unmapped)(struct mr *mr);
 

@@ -6,14 +6,22 @@
 #include "base/log.h"
 #include "fabric/ethernet.h"
 
+uint32_t pd_new_number(const struct hca *hca)
+{
+	uint32_t number = 0;
+
+	while (!number)
+		number = ++hca->client.link.registry->handles_made;
+	return number;
+}
+
 int pd_init(struct pd *pd, struct context *context)
 {
 	struct hca *hca = context->hca;
 
+	*pd = (struct pd){ .number = pd_new_number(hca) };
 	pthread_mutex_lock(&hca->lock);
 	int err = object_add(&pd->object, context, OBJECT_PD);
-	pd->number = ++hca->pds_made;
-	pd->base = NULL;
 	pthread_mutex_unlock(&hca->lock);
 	return err;
 }

@@ -7,7 +7,8 @@
 
 struct pd {
 	struct object object;
-	uint32_t number;
+	uint32_t number; /* no other PD of the fabric has it */
+	uint32_t listed_as; /* if it was imported: its number in the inventory of its maker */
 	struct pd *base; /* of a parent domain, which has that domain's number */
 };
 
@@ -16,6 +17,8 @@ struct ah {
 	struct pd *pd;
 	struct ibv_ah_attr attr;
 };
+
+uint32_t pd_new_number(const struct hca *hca);
 
 int pd_init(struct pd *pd, struct context *context);
 int pd_init_parent(struct pd *pd, struct pd *base);
@@ -31,7 +34,7 @@ static inline uint32_t pd_listed_number(const struct pd *pd)
 {
 	while (pd->base)
 		pd = pd->base;
-	return object_number(&pd->object);
+	return pd->listed_as ?: object_number(&pd->object);
 }
 
 /* Checks an address vector, of a handle or of a connected QP. */

@@ -16,8 +16,7 @@ static const char *cause_of(const struct qp *qp, uint32_t event)
 				      "its peer has sent an invalid request";
 }
 
-/* Raises the events that peers have caused, and has the QP flushed if one has put it in ERR. */
-static void qp_check(struct watch *watch)
+uint32_t qp_raise_events(struct qp *qp, uint32_t state_word)
 {
 	static const struct {
 		uint32_t bit;
@@ -30,29 +29,52 @@ static void qp_check(struct watch *watch)
 		{ STATE_ACCESS_ERROR, IBV_EVENT_QP_ACCESS_ERR },
 		{ STATE_FATAL, IBV_EVENT_QP_FATAL },
 	};
-	struct qp *qp = container_of(watch, struct qp, watch);
-	const struct transport *transport = qp->hca->transport;
-	uint32_t word = qp->block->state_word, fresh = word & STATE_EVENTS & ~qp->events_reported;
-	bool is_explained = transport->alerted && transport->alerted(qp);
+	uint32_t fresh = state_word & STATE_EVENTS & ~qp->events_reported;
 
 	qp->events_reported |= fresh;
-	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
-		uint32_t event = fresh & events[i].bit;
-
-		if (event == STATE_MIGRATION_ERROR)
-			log_cause(HCA_FORMAT
-				  "QP %#x: its peer has migrated, but its packets do not come "
-				  "by this QP's alternate path (port %u, LID %u)",
-				  HCA_NAME(qp->hca), qp->qpn, qp->attr.alt_port_num,
-				  qp->attr.alt_ah_attr.dlid);
-		if ((event & STATE_ERRORS) && !is_explained)
-			log_cause(HCA_FORMAT "QP %#x is in ERR, and flushes its requests: %s%s",
-				  HCA_NAME(qp->hca), qp->qpn,
-				  event == STATE_ACCESS_ERROR ? "in its peer's request, " : "",
-				  cause_of(qp, event));
-		if (event)
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		if (fresh & events[i].bit)
 			object_raise(&qp->object, events[i].type);
-	}
+	return fresh;
+}
+
+static void explain_events(const struct qp *qp, uint32_t fresh, bool is_explained)
+{
+	if (fresh & STATE_MIGRATION_ERROR)
+		log_cause(HCA_FORMAT "QP %#x: its peer has migrated, but its packets do not come "
+				     "by this QP's alternate path (port %u, LID %u)",
+			  HCA_NAME(qp->hca), qp->qpn, qp->attr.alt_port_num,
+			  qp->attr.alt_ah_attr.dlid);
+	if ((fresh & STATE_ERRORS) && !is_explained)
+		log_cause(HCA_FORMAT "QP %#x is in ERR, and flushes its requests: %s%s",
+			  HCA_NAME(qp->hca), qp->qpn,
+			  (fresh & STATE_ERRORS) == STATE_ACCESS_ERROR ? "in its peer's request, " :
+									 "",
+			  cause_of(qp, fresh & STATE_ERRORS));
+}
+
+/* Its followers may be in any process of the adapter. */
+static void wake_followers(struct client *local)
+{
+	const struct registry *registry = local->link.registry;
+
+	for (uint32_t slot = 0; slot < MIN(registry->clients_end, CLIENTS_MAX); slot++)
+		if (registry->clients[slot].id && registry->clients[slot].node == local->node)
+			client_wake(local, registry->clients[slot].id);
+}
+
+/* Raises the events that peers have caused, and has the QP flushed if one has put it in ERR. */
+static void qp_check(struct watch *watch)
+{
+	struct qp *qp = container_of(watch, struct qp, watch);
+	const struct transport *transport = qp->hca->transport;
+	uint32_t word = qp->block->state_word;
+	bool is_explained = transport->alerted && transport->alerted(qp);
+
+	explain_events(qp, word & STATE_EVENTS & ~qp->events_reported, is_explained);
+	if (qp_raise_events(qp, word) &&
+	    registry_qp(qp->hca->client.link.registry, qp->qpn)->is_shared)
+		wake_followers(&qp->hca->client);
 	if (state_of(word) == IBV_QPS_ERR && !qp->receives_closed)
 		schedule_stall(qp->hca, &qp->sq.stall, 0, false);
 }
@@ -85,6 +107,7 @@ static void generation_begin(struct qp *qp, const struct qp_generation *next)
 	block->state_word = (block->state_word & ~(STATE_VERSION - 1)) + STATE_VERSION;
 	block->expected_psn = block->done = 0;
 	block->taken = block->reserved_by = 0;
+	block->may_lag_in_psn = false;
 
 	cq_lock(qp->recv_cq);
 	qp->block = block;
@@ -197,10 +220,10 @@ static void count_as_user(struct qp *qp, int step)
 		object_use(&qp->xrcd->pd.object, step);
 }
 
-static void free_number(struct qp *qp)
+void qp_free_number(struct hca *hca, uint32_t qpn)
 {
-	link_call(&qp->hca->client.link, (struct ipc_request){ .op = IPC_QP_FREE, .qpn = qp->qpn },
-		  NULL, NULL);
+	link_call(&hca->client.link, (struct ipc_request){ .op = IPC_QP_FREE, .qpn = qpn }, NULL,
+		  NULL);
 }
 
 static int number_and_publish(struct qp *qp, const struct ibv_qp_cap *cap)
@@ -220,7 +243,7 @@ static int number_and_publish(struct qp *qp, const struct ibv_qp_cap *cap)
 	if (!err && (err = generation_alloc(qp, cap, &next)))
 		qp->hca->transport->destroy(qp);
 	if (err) {
-		free_number(qp);
+		qp_free_number(qp->hca, qp->qpn);
 		return err;
 	}
 	generation_begin(qp, &next);
@@ -245,6 +268,7 @@ static int init_private(struct qp *qp, struct pd *pd, const struct qp_spec *spec
 		.asked = spec->cap,
 	};
 	list_init(&qp->groups);
+	list_init(&qp->follower_link);
 	return sq_init(&qp->sq, qp->hca, spec);
 }
 
@@ -269,8 +293,25 @@ int qp_init(struct qp *qp, struct pd *pd, const struct qp_spec *spec)
 	return err;
 }
 
+static void free_numbers(struct qp *qp)
+{
+	const struct client *local = &qp->hca->client;
+	const struct qp_entry *followed = registry_qp(local->link.registry, qp->follows);
+
+	list_remove(&qp->follower_link);
+	qp_free_number(qp->hca, qp->qpn);
+	/* Until now, a follower may have been made the owner without knowing it. */
+	if (qp->follows && followed->client == local->id && followed->block == qp->ref)
+		qp_free_number(qp->hca, qp->follows);
+}
+
 static void retire(struct qp *qp)
 {
+	/* The daemon hands such a QP on as it is, so it must not have been reset yet. */
+	bool may_be_shared = qp->type == IBV_QPT_XRC_RECV;
+
+	if (may_be_shared)
+		free_numbers(qp);
 	spin_lock(&qp->sq.lock);
 	generation_end(qp);
 	cq_lock(qp->recv_cq);
@@ -278,7 +319,8 @@ static void retire(struct qp *qp)
 	cq_unlock(qp->recv_cq, NEWS_NONE);
 	spin_unlock(&qp->sq.lock);
 
-	free_number(qp);
+	if (!may_be_shared)
+		free_numbers(qp);
 	qp->hca->transport->destroy(qp);
 	count_as_user(qp, -1);
 }

@@ -45,6 +45,8 @@ struct qp {
 	struct watch watch;
 	uint32_t events_reported; /* bits of the state word */
 	bool peer_existed, loss_is_explained, hang_is_explained; /* see hca/explain.h */
+	_Atomic uint32_t follows; /* a QP's number, or 0; with the next, see hca/shared_qp.h */
+	struct list follower_link;
 	struct list groups; /* multicast */
 	struct ibv_qp_cap asked; /* which may be less than it got */
 	struct checked_qp *checked; /* the observer's */
@@ -95,6 +97,13 @@ static inline uint8_t qp_alternate_port(const struct qp *qp)
 {
 	return qp->attr.alt_port_num ?: qp->attr.port_num;
 }
+
+/* The caller of these holds hca.lock. */
+
+int qp_modify_held(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask);
+/* Raises the events in @state_word that have not been raised yet, and returns their bits. */
+uint32_t qp_raise_events(struct qp *qp, uint32_t state_word);
+void qp_free_number(struct hca *hca, uint32_t qpn);
 
 /* The caller of these two holds hca.lock, and the send queue's once the QP is in use. */
 

@@ -84,10 +84,8 @@ static int modify_locked(struct qp *qp, const struct ibv_qp_attr *attr, unsigned
 	return 0;
 }
 
-int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
+int qp_modify_held(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 {
-	hca_catch_up(qp->hca, qp);
-	pthread_mutex_lock(&qp->hca->lock);
 	spin_lock(&qp->sq.lock);
 	/* An adapter has completed a failed WQE by now, so a flush must not hide it. */
 	if (qp->sq.next != qp->sq.tail)
@@ -96,6 +94,16 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 	int err = modify_locked(qp, attr, mask);
 
 	spin_unlock(&qp->sq.lock);
+	return err;
+}
+
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
+{
+	hca_catch_up(qp->hca, qp);
+	pthread_mutex_lock(&qp->hca->lock);
+
+	int err = qp_modify_held(qp, attr, mask);
+
 	pthread_mutex_unlock(&qp->hca->lock);
 	return err;
 }

@@ -9,7 +9,6 @@
 #include "hca/failure.h"
 #include "hca/migration.h"
 #include "hca/mw.h"
-#include "memory/foreign.h"
 
 #define RETRY_MIN (50 * USEC)
 /* A wait is checked on ever less often, but at least this often. */
@@ -85,7 +84,8 @@ static COLD enum key_fault check_unusual_sge(struct qp *qp, struct wqe *wqe,
 
 	if (fault)
 		return fault;
-	if (key_is_foreign(self, sge->lkey) || !(key_access(key) & IBV_ACCESS_ON_DEMAND)) {
+	if (!key_is_own(self, sge->lkey, qp->pd->number) ||
+	    !(key_access(key) & IBV_ACCESS_ON_DEMAND)) {
 		wqe->is_indirect = true;
 		return KEY_OK;
 	}

@@ -7,9 +7,10 @@
 #include "base/clock.h"
 #include "base/sys.h"
 #include "hca/failure.h"
-#include "hca/foreign_mr.h"
 #include "hca/idle.h"
 #include "hca/injection.h"
+#include "hca/shared_qp.h"
+#include "hca/sharing.h"
 #include "memory/move.h"
 
 #define TIME_SLICE (100 * USEC)
@@ -42,13 +43,16 @@ static void answer_doorbell(struct hca *hca)
 
 	uint64_t buckets = atomic_exchange(&hca->client.self->head->attention, 0);
 	uint32_t departures = hca->client.link.registry->departures;
-	if (departures != hca->service.departures) {
+	bool has_departures = departures != hca->service.departures;
+
+	if (has_departures) {
 		/* The client may have died between changing something and telling us. */
 		hca->service.departures = departures;
 		buckets = UINT64_MAX;
 		peers_sweep(&hca->client);
 	}
-	foreign_mrs_reap(hca, false);
+	sharing_reap_mrs(hca, has_departures);
+	shared_qps_serve(hca);
 	if (client_is_disassociated(&hca->client) && !hca->service.has_seen_removal) {
 		hca->service.has_seen_removal = true;
 		hca_disassociate(hca);

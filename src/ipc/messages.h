@@ -42,6 +42,8 @@ enum ipc_op {
 	IPC_IS_STOPPED,
 	/* Replies with a QP number. */
 	IPC_QP_ALLOC,
+	/* Makes one QP a follower of another (hca/shared_qp.h). Replies with that one's events. */
+	IPC_QP_FOLLOW,
 	IPC_QP_FREE,
 	IPC_MCAST_ATTACH,
 	IPC_MCAST_DETACH,
@@ -102,6 +104,10 @@ struct ipc_listener {
 	char address[48];
 };
 
+struct ipc_follow {
+	uint32_t follower, qpn, xrcd;
+};
+
 struct ipc_mcast {
 	uint32_t qpn;
 	uint32_t port; /* its index in the subnet */
@@ -116,6 +122,7 @@ struct ipc_request {
 	union {
 		uint32_t node, handle, client, qpn, host, oflags, xrcd;
 		struct ipc_mcast mcast;
+		struct ipc_follow follow;
 		struct ipc_open open;
 		struct ipc_cables cables;
 		struct ipc_claim claim;

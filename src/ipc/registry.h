@@ -56,6 +56,8 @@ struct client_entry {
 	uint32_t arena, doorbell; /* handles */
 	int32_t pid; /* as the daemon sees it */
 	char command[16];
+	uint32_t key_base; /* the client's copy of arena_head.key_base */
+	atomic_bool is_sharer; /* see shm/sharers.h */
 
 	/* Written by the client. */
 	OWN_LINE _Atomic uint32_t objects[OBJECT_KINDS];
@@ -66,6 +68,9 @@ struct qp_entry {
 	_Atomic uint32_t client;
 	_Atomic uint32_t block; /* in the client's arena; written by the client */
 	_Atomic uint32_t number;
+	/* See hca/shared_qp.h. */
+	_Atomic uint32_t follows;
+	atomic_bool is_shared;
 };
 
 struct mcast_entry {
@@ -90,6 +95,7 @@ struct reason {
 };
 
 struct registry {
+	uint64_t identity; /* random, so that no other fabric has it */
 	char topology[256];
 	bool builtin_sm;
 	bool is_isolated;
@@ -104,6 +110,7 @@ struct registry {
 
 	/* The last number in an inventory, for each kind of object and then for contexts. */
 	_Atomic uint32_t listed[OBJECT_KINDS + 1];
+	_Atomic uint32_t handles_made; /* for PDs and device memory */
 
 	_Atomic uint64_t reasons_made;
 	struct reason reasons[REASONS]; /* the latest, by their numbers */

@@ -41,18 +41,23 @@ void *aside_map_zeroes(size_t length)
 	return at ?: sys_map_zeroes(length);
 }
 
-bool aside_copy(uint64_t address, void *bytes, size_t length, bool writes)
+bool aside_copy_plainly(uint64_t address, void *bytes, size_t length, bool writes)
 {
 	void *at = (void *)(uintptr_t)address;
 	struct guard guard = guard_none();
 	uint64_t word = 0;
 
-	if (!maps_allow(at, length, writes))
-		return maps_copy_by_force(address, bytes, length, writes);
 	if (writes && length == sizeof(word) && address % sizeof(word) == 0) /* whole and once */
 		return safe_copy(&word, bytes, sizeof(word)) &&
 		       guarded_store((uint64_t *)at, word, &guard);
 	return writes ? safe_copy(at, bytes, length) : safe_copy(bytes, at, length);
+}
+
+bool aside_copy(uint64_t address, void *bytes, size_t length, bool writes)
+{
+	if (!maps_allow((void *)(uintptr_t)address, length, writes))
+		return maps_copy_by_force(address, bytes, length, writes);
+	return aside_copy_plainly(address, bytes, length, writes);
 }
 
 /* Zeroes are left out, so that pages which the program never touched cost nothing. */

@@ -26,6 +26,8 @@ void aside_fill(uint64_t start, uint64_t end, uint64_t to, enum aside_method met
 
 /* Copies to or from the pages at @address, whatever their protection. False if they have gone. */
 bool aside_copy(uint64_t address, void *bytes, size_t length, bool writes);
+/* The same for pages that are known to allow it. */
+bool aside_copy_plainly(uint64_t address, void *bytes, size_t length, bool writes);
 
 /*
  * Calls @lost for each part of a range that is not mapped. If all its pages were in memory a moment

@@ -112,6 +112,31 @@ static bool populate(const struct region *region)
 	       errno == EINVAL; /* before Linux 5.14 */
 }
 
+/* A GPU's driver reserves the addresses of device memory, and gives the processor no access. */
+static bool is_gpu_memory(uint64_t address)
+{
+	static const char *const drivers[] = { "/libcuda.so", "/libhsa-runtime64.so",
+					       "/libze_intel_gpu.so", NULL };
+	struct mapping mapping;
+
+	return !maps_find_from(address, &mapping) && mapping.start <= address &&
+	       !mapping.readable && maps_have_file(drivers);
+}
+
+static int refuse_range(struct client *local, const struct region *region, bool writable)
+{
+	if (is_gpu_memory(region->address))
+		return client_refuse(
+			local, EFAULT,
+			"the %" PRIu64 " bytes at %#" PRIx64
+			" are GPU memory, which the processor cannot reach; the adapter "
+			"has no GPUDirect, so copy them to host memory",
+			region->length, region->address);
+	return client_refuse(local, EFAULT,
+			     "the %" PRIu64 " bytes at %#" PRIx64 " are not all mapped and %s",
+			     region->length, region->address, writable ? "writable" : "readable");
+}
+
 int backing_get(struct backings *backings, struct region *region, struct backing **out)
 {
 	/* Linux pins the pages for writing if an MW may be bound, whatever the MW's rights. */
@@ -120,15 +145,17 @@ int backing_get(struct backings *backings, struct region *region, struct backing
 
 	*out = NULL;
 	/* What is mapped under an on-demand MR may change, so peers never map that. */
-	if (!region->length || (region->access & IBV_ACCESS_ON_DEMAND))
+	if (!region->length || (region->access & (IBV_ACCESS_ON_DEMAND | REGION_DIVERTED)))
 		return 0;
 	int err = maps_check(region->address, region->length, writable, &mapping);
 	if (err == -EFAULT ||
 	    (err && !sys_is_mapped((void *)(uintptr_t)region->address, region->length)))
-		return client_refuse(
-			backings->local, EFAULT,
-			"the %" PRIu64 " bytes at %#" PRIx64 " are not all mapped and %s",
-			region->length, region->address, writable ? "writable" : "readable");
+		return refuse_range(backings->local, region, writable);
+	if (!err && mapping.shared && maps_are_opaque(region->address))
+		return client_refuse(backings->local, EFAULT,
+				     "the memory at %#" PRIx64
+				     " belongs to %s, whose pages Linux does not pin",
+				     region->address, mapping.path);
 	if (err || backings->local->relay_only || !mapping.shared ||
 	    region->address + region->length > mapping.end || move_made(&mapping))
 		return 0;

@@ -385,10 +385,10 @@ static inline int check_and_run(const struct dma *dma, const struct access *acce
 static NOINLINE int run_at_lender(struct dma dma, struct access access, const struct iovec *data,
 				  size_t offset)
 {
-	int n = foreign_forward(&dma, &access);
+	int n;
 
-	if (n)
-		return n == -ENOKEY ? COPY_REFUSED : COPY_BUSY;
+	if (!foreign_forward(&dma, &access))
+		return COPY_REFUSED;
 	if (dma_begin(&dma)) {
 		n = check_and_run(&dma, &access, data, offset);
 		dma_end(&dma);
@@ -402,9 +402,9 @@ static NOINLINE int run_at_lender(struct dma dma, struct access access, const st
 int mr_copy(const struct dma *dma, const struct access *access, const struct iovec *data,
 	    size_t offset)
 {
-	if (unlikely(key_is_foreign(dma->peer, access->key)))
-		return run_at_lender(*dma, *access, data, offset);
-	return check_and_run(dma, access, data, offset);
+	int n = check_and_run(dma, access, data, offset);
+
+	return unlikely(n == COPY_REFUSED) ? run_at_lender(*dma, *access, data, offset) : n;
 }
 
 NOINLINE int mr_copy_for_requester(const struct dma *dma, const struct access *access,
@@ -419,8 +419,7 @@ bool mr_write_fast(const struct dma *dma, const struct access *access, const str
 {
 	struct copy copy;
 
-	if (key_is_foreign(dma->peer, access->key) || dma->peer->relay_only ||
-	    !check_key(&copy, dma, access))
+	if (dma->peer->relay_only || !check_key(&copy, dma, access))
 		return false;
 	/* If it were cancelled between its last word and the rest, that word would land twice. */
 	if (access->length > WORD && (copy.mr.address + access->length) % WORD)

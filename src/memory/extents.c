@@ -161,7 +161,8 @@ void region_pages_init(struct region_pages *pages, struct client *local, uint32_
 		       const struct region *region)
 {
 	bool follows = !region->length || (region->access & IBV_ACCESS_ON_DEMAND);
-	struct extent *extent = follows ? NULL : take_spare();
+	bool is_opaque = region->access & REGION_DIVERTED;
+	struct extent *extent = follows || is_opaque ? NULL : take_spare();
 
 	*pages = (struct region_pages){
 		.local = extent ? local : NULL,
@@ -169,6 +170,7 @@ void region_pages_init(struct region_pages *pages, struct client *local, uint32_
 		.start = page_floor(region->address),
 		.end = page_ceiling(region->address + region->length),
 		.is_writable = region->access & IBV_ACCESS_LOCAL_WRITE,
+		.is_opaque = is_opaque,
 	};
 	list_init(&pages->extents);
 	list_init(&pages->chosen);
@@ -248,6 +250,8 @@ static bool copy_extents(const struct region_pages *pages, uint64_t address, cha
 bool region_pages_copy(const struct region_pages *pages, uint64_t address, void *bytes,
 		       size_t length, bool writes)
 {
+	if (length && pages->is_opaque)
+		return aside_copy_plainly(address, bytes, length, writes);
 	if (!length || !pages->local)
 		return !length || aside_copy(address, bytes, length, writes);
 	/* A signal handler must not wait here for its own thread. */

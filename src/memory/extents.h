@@ -26,6 +26,7 @@ struct region_pages {
 	uint32_t key;
 	uint64_t start, end; /* as registered */
 	bool is_writable;
+	bool is_opaque; /* see memory/file_view.h */
 	bool is_protected; /* the program may have taken away a right that the MR needs */
 	struct list extents; /* in the order of their registered addresses */
 	struct list chosen; /* see extents_choose() */
@@ -42,7 +43,10 @@ void extents_unlock(void);
 /* In the child of a fork, which has no MRs. */
 void extents_forget(void);
 
-/* It does nothing for an on-demand MR, which follows whatever is mapped. */
+/*
+ * An on-demand MR gets no extent, since it follows whatever is mapped. Nor does an MR that is
+ * diverted from the start, whose pages are opaque.
+ */
 void region_pages_init(struct region_pages *pages, struct client *local, uint32_t key,
 		       const struct region *region);
 /* Unmaps the pages that were kept for this MR alone. Nobody is copying to or from it. */

@@ -1,42 +1,68 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "memory/foreign.h"
 
-#include <errno.h>
+#include "memory/key_check.h"
+#include "memory/window.h"
 
-#include "shm/client.h"
-
-uint32_t foreign_read(const struct peer *host, uint32_t key, struct foreign_mr *foreign)
+NOINLINE bool foreign_forward(struct dma *dma, const struct access *access)
 {
-	const struct foreign_entry *entry = foreign_entry(host, key);
-	/* Pairs with the release in a registration. */
-	uint64_t word = load_acquire(&entry->word);
-	uint32_t lender = word >> 32;
+	struct peer *lender = NULL;
+	struct grant grant;
 
-	if (!lender || (uint32_t)word != key)
-		return 0;
-	*foreign = entry->mr;
-	fence_acquire();
-	if (entry->word != word ||
-	    !client_is_alive(registry_client(host->local->link.registry, lender), lender))
-		return 0;
-	return lender;
+	key_check_shared(dma->peer, access, &grant, &lender);
+	if (!lender)
+		return false;
+	dma->peer = lender;
+	dma->qp = 0; /* the state word stays that of the QP, which is in another arena */
+	dma->slot = NULL;
+	return true;
 }
 
-int foreign_forward(struct dma *dma, struct access *access)
+/* The claim is read first, since a sharer publishes its key before it makes the next claim. */
+static bool has_index(const struct peer *sharer, uint32_t key)
 {
-	struct foreign_mr foreign;
-	uint32_t lender = foreign_read(dma->peer, access->key, &foreign);
+	const struct window_entry *window = window_find(sharer, key);
 
-	if (!lender || foreign.region.pd != access->pd)
-		return -ENOKEY;
+	if (sharer->head->claimed_index == key >> 8)
+		return true;
+	if (window)
+		return window_read(window).state != WINDOW_UNALLOCATED;
+	return sharer->head->keys[key_slot(sharer->key_base, key)].key;
+}
 
-	int err = peer_get(dma->peer->local, lender, &dma->peer);
+bool foreign_claim_index(const struct peer *self, uint32_t key)
+{
+	bool is_free = true;
+	uint32_t cursor = 0;
 
-	if (err)
-		return err == -ESRCH ? -ENOKEY : err;
-	dma->qp = 0; /* the state word stays that of the host's QP */
-	dma->slot = NULL;
-	access->key = foreign.lender_key;
-	access->pd = foreign.lender_pd;
-	return 0;
+	/* Sequentially consistent: of two that claim one index, at least one sees the other. */
+	self->head->claimed_index = key >> 8;
+	if (!peer_is_sharer(self))
+		return true;
+	for (struct peer *sharer; is_free && (sharer = sharer_next(self, key, &cursor));) {
+		is_free = sharer == self || !has_index(sharer, key);
+		peer_put(sharer);
+	}
+	return is_free;
+}
+
+uint32_t foreign_alloc_key(const struct peer *self, struct keys *keys)
+{
+	uint32_t key = 0, passed = 0; /* a chain of those that others have */
+
+	while (!key && (keys->free_count || keys->used < keys->size)) {
+		key = key_alloc(keys);
+		if (!foreign_claim_index(self, key)) {
+			key_entry(keys, key)->next_free = passed;
+			passed = key;
+			key = 0;
+		}
+	}
+	while (passed) {
+		uint32_t next = key_entry(keys, passed)->next_free;
+
+		key_free(keys, passed);
+		passed = next;
+	}
+	return key;
 }

@@ -1,48 +1,33 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * A foreign MR is one that another process, the lender, has registered in a PD of this client, the
- * host. Linux allows that to any process that has the context's descriptor, and RDS needs it.
+ * Keys in a PD that several processes share (shm/sharers.h).
  *
- * The lender has an ordinary MR, as a client of its own. The host's arena has an entry that gives
- * that MR a key among the host's, and every access by this key is forwarded to the lender's MR. So
- * its pages are copied, kept and revoked as those of any other MR are.
+ * Each process keeps its own MRs and MWs. A key that comes to a QP of another process is foreign
+ * there, and the process that has it is its lender. Every access by a foreign key is forwarded to
+ * the lender, so its pages are copied, kept and revoked as those of any other MR are.
  *
- * A foreign key serves as an rkey, and as an lkey in a send queue. It ends when it is deregistered,
- * and with either process.
+ * The fast paths look only at a process's own keys, and so leave foreign keys to the slow ones.
  */
 #ifndef SOFTIB_MEMORY_FOREIGN_H
 #define SOFTIB_MEMORY_FOREIGN_H
 
+#include "memory/keys.h"
 #include "shm/dma.h"
-
-static inline uint32_t foreign_slot(const struct peer *host, uint32_t key)
-{
-	return (key >> 8) - host->key_base - MR_MAX - MW_MAX;
-}
-
-/* By its index alone: the key may have ended. */
-static inline bool key_is_foreign(const struct peer *host, uint32_t key)
-{
-	return foreign_slot(host, key) < FOREIGN_MAX;
-}
-
-static inline struct foreign_entry *foreign_entry(const struct peer *host, uint32_t key)
-{
-	return &host->head->foreign[foreign_slot(host, key) % FOREIGN_MAX];
-}
-
-static inline uint64_t foreign_word(uint32_t lender, uint32_t key)
-{
-	return (uint64_t)lender << 32 | key;
-}
-
-/* Returns the lender's id, having copied the entry; or 0 if @key is not valid. */
-uint32_t foreign_read(const struct peer *host, uint32_t key, struct foreign_mr *foreign);
+#include "shm/sharers.h"
 
 /*
- * Turns an access at the host into the same at the lender, where it has no DMA slot yet. Returns 0,
- * and then the caller has to put dma->peer; -ENOKEY; or another -errno if it should try later.
+ * If the key of @access is foreign at dma->peer, makes @dma the same at its lender, where it has no
+ * DMA slot yet. It then returns true, and the caller has to put dma->peer.
  */
-int foreign_forward(struct dma *dma, struct access *access);
+bool foreign_forward(struct dma *dma, const struct access *access);
+
+/*
+ * Tells the other sharers that this process is about to use the index of @key. Returns false if one
+ * of them has that index, or wants it. The caller holds hca.lock until the key is published.
+ */
+bool foreign_claim_index(const struct peer *self, uint32_t key);
+
+/* key_alloc(), for a key whose index has been claimed. Returns 0 if there is none. */
+uint32_t foreign_alloc_key(const struct peer *self, struct keys *keys);
 
 #endif

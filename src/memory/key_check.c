@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 #include "memory/key_check.h"
 
-#include "memory/foreign.h"
 #include "memory/window.h"
+#include "shm/sharers.h"
 
 #define OF_EITHER(before, after)                         \
 	{                                                \
@@ -77,30 +77,62 @@ static enum key_fault check_window(const struct peer *owner, const struct access
 	return check_region(&grant->region, access);
 }
 
-static enum key_fault check_foreign(const struct peer *owner, const struct access *access,
-				    struct grant *grant)
-{
-	struct foreign_mr mr;
-
-	if (!foreign_read(owner, access->key, &mr))
-		return KEY_UNKNOWN;
-	*grant = (struct grant){ .region = mr.region };
-	return check_region(&grant->region, access);
-}
-
 enum key_fault key_check(const struct peer *owner, const struct access *access, struct grant *grant)
 {
 	const struct key_entry *entry = &owner->head->keys[key_slot(owner->key_base, access->key)];
 
 	if (unlikely(!access->key || load_acquire(&entry->key) != access->key))
-		return key_is_foreign(owner, access->key) ? check_foreign(owner, access, grant) :
-							    check_window(owner, access, grant);
+		return check_window(owner, access, grant);
 	grant->window = NULL;
 	grant->region_key = access->key;
 	/* Pairs with the release in a registration: the MR is at least as new as this. */
 	grant->version = load_acquire(&entry->version);
 	grant->region = load_racy(&entry->region);
 	return check_region(&grant->region, access);
+}
+
+static bool is_key_of_the_pd(enum key_fault fault)
+{
+	return fault != KEY_UNKNOWN && fault != KEY_WINDOW_UNBOUND && fault != KEY_OTHER_PD;
+}
+
+static NOINLINE enum key_fault check_sharers(const struct peer *peer, const struct access *access,
+					     struct grant *grant, struct peer **lender,
+					     enum key_fault own_fault)
+{
+	uint32_t cursor = 0;
+
+	for (struct peer *sharer; (sharer = sharer_next(peer, access->key, &cursor));) {
+		enum key_fault fault =
+			sharer == peer ? own_fault : key_check(sharer, access, grant);
+
+		if (lender && !fault)
+			*lender = sharer;
+		else
+			peer_put(sharer);
+		if (is_key_of_the_pd(fault))
+			return fault;
+		if (own_fault == KEY_UNKNOWN)
+			own_fault = fault;
+	}
+	return own_fault;
+}
+
+enum key_fault key_check_shared(const struct peer *peer, const struct access *access,
+				struct grant *grant, struct peer **lender)
+{
+	enum key_fault fault = key_check(peer, access, grant);
+
+	if (likely(is_key_of_the_pd(fault)) || !access->key || !peer_is_sharer(peer))
+		return fault;
+	return check_sharers(peer, access, grant, lender, fault);
+}
+
+bool key_is_own(const struct peer *owner, uint32_t key, uint32_t pd)
+{
+	const struct key_entry *entry = &owner->head->keys[key_slot(owner->key_base, key)];
+
+	return load_acquire(&entry->key) == key && load_racy(&entry->region.pd) == pd;
 }
 
 enum key_fault key_check_sges(const struct peer *owner, const struct ibv_sge *sge, unsigned count,
@@ -116,7 +148,7 @@ enum key_fault key_check_sges(const struct peer *owner, const struct ibv_sge *sg
 					 .iova = sge->addr };
 		struct grant grant;
 
-		fault = access.length ? key_check(owner, &access, &grant) : KEY_OK;
+		fault = access.length ? key_check_shared(owner, &access, &grant, NULL) : KEY_OK;
 	}
 	return fault;
 }

@@ -32,11 +32,21 @@ struct grant {
 	uint64_t version; /* the MW's word, or the MR's version; the grant ends when that changes */
 };
 
-/* Fills @grant in if the result is KEY_OK. */
+/* Looks among @owner's own keys. Fills @grant in if the result is KEY_OK. */
 enum key_fault key_check(const struct peer *owner, const struct access *access,
 			 struct grant *grant);
 
-/* The same for each SGE of a list that has any bytes. It stops at the first fault. */
+/*
+ * The same, but the key may also be foreign at @peer (memory/foreign.h). If it is, and allows the
+ * access, *@lender becomes a reference to its lender, unless @lender is NULL.
+ */
+enum key_fault key_check_shared(const struct peer *peer, const struct access *access,
+				struct grant *grant, struct peer **lender);
+
+/* Whether @key is that of one of @owner's own MRs in @pd. */
+bool key_is_own(const struct peer *owner, uint32_t key, uint32_t pd);
+
+/* key_check_shared() for each SGE of a list that has any bytes. It stops at the first fault. */
 enum key_fault key_check_sges(const struct peer *owner, const struct ibv_sge *sge, unsigned count,
 			      uint32_t pd, uint32_t rights);
 

@@ -267,6 +267,27 @@ int maps_find_shared(dev_t device, ino_t inode, struct mapping *found)
 	return err;
 }
 
+bool maps_have_file(const char *const *names)
+{
+	struct mapping mapping;
+	struct finder finder;
+	bool has_it = false;
+
+	finder_init(&finder);
+	for (uint64_t at = 0; !has_it && !find(&finder, at, &mapping); at = mapping.end)
+		for (const char *const *name = names; *name; name++)
+			has_it |= !!strstr(mapping.path, *name);
+	sys_close(finder.text_fd);
+	return has_it;
+}
+
+bool maps_are_opaque(uint64_t address)
+{
+	return syscall(SYS_madvise, page_floor(address), 1L, (long)MADV_POPULATE_READ) &&
+	       errno == EINVAL &&
+	       !syscall(SYS_madvise, page_floor(address), 0L, (long)MADV_POPULATE_READ);
+}
+
 NOINLINE bool maps_allow(const void *at, size_t length, bool write)
 {
 	uintptr_t start = page_floor((uintptr_t)at);

@@ -57,6 +57,15 @@ int maps_find_from(uint64_t address, struct mapping *found);
 /* Finds the first shared mapping of a file. Returns 0; -ENOENT; or another -errno. */
 int maps_find_shared(dev_t device, ino_t inode, struct mapping *found);
 
+/* Whether the path of any mapped file contains one of @names, which end with NULL. */
+bool maps_have_file(const char *const *names);
+
+/*
+ * Whether only loads and stores reach the readable page at @address. The kernel neither pins such a
+ * page nor copies it for another process. A device's memory is of that kind.
+ */
+bool maps_are_opaque(uint64_t address);
+
 /*
  * Whether a range can be read, or written, without a signal; cheap enough to ask before a copy.
  * Before Linux 5.14 it can tell only whether the range is mapped.

@@ -2,7 +2,6 @@
 #include "memory/pull.h"
 
 #include "base/sys.h"
-#include "memory/foreign.h"
 #include "memory/split.h"
 #include "shm/client.h"
 
@@ -28,8 +27,7 @@ static uint64_t plain_address(const struct peer *owner, const struct access *acc
 {
 	struct grant grant;
 
-	if (key_is_foreign(owner, access->key) || key_check(owner, access, &grant) ||
-	    grant.window || grant_is_diverted(owner, &grant))
+	if (key_check(owner, access, &grant) || grant.window || grant_is_diverted(owner, &grant))
 		return 0;
 	return grant_address(&grant, access);
 }

@@ -249,10 +249,8 @@ int relay_submit(struct relayed *relayed, const struct dma *dma, const struct ac
 	struct access part = *access;
 
 	access_limit(&part, RELAY_BUFFER);
-	if (likely(!key_is_foreign(dma->peer, access->key)))
+	if (likely(!peer_is_sharer(dma->peer)) || !foreign_forward(&at_owner, &part))
 		return submit(relayed, dma, &part, data, offset);
-	if (foreign_forward(&at_owner, &part))
-		return COPY_BUSY;
 
 	int err = submit(relayed, &at_owner, &part, data, offset);
 

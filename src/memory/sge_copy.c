@@ -32,7 +32,8 @@ static int step(struct sge_copy *copy, const struct dma *dma, const struct acces
 		return relay_submit(&copy->relayed, dma, access, data, copy->moved) ? COPY_BUSY :
 										      COPY_RELAY;
 	if (n == COPY_REFUSED)
-		return refuse_copy(copy, key_check(dma->peer, access, &grant) ?: KEY_UNKNOWN);
+		return refuse_copy(copy, key_check_shared(dma->peer, access, &grant, NULL) ?:
+						 KEY_UNKNOWN);
 	return account(copy, n);
 }
 

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/iov.h"
 #include "base/sys.h"
-#include "memory/foreign.h"
 #include "shm/client.h"
 
 #define PATIENCE_FACTOR 2 /* times what the requester's own part has taken */
@@ -56,7 +55,7 @@ static bool is_worth_asking(struct peer *peer, const struct access *access, bool
 	}
 	if (!peer->local->self || peer == peer->local->self || peer->relay_only ||
 	    !load_relaxed(&peer->copy_works) || key_check(peer, access, &grant) || grant.window ||
-	    key_is_foreign(peer, access->key) || grant_is_diverted(peer, &grant))
+	    grant_is_diverted(peer, &grant))
 		return false;
 	/* A partial first page has not been moved, and goes by itself. */
 	if (grant.region.backing > SHARED_FILES &&

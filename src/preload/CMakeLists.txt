@@ -7,8 +7,8 @@ add_library(softib_preload MODULE
   net/endpoint.c net/environment.c net/hosts.c net/hosts_file.c net/interfaces.c net/ioctls.c
   net/listeners.c net/localhost.c net/names.c net/netdevs.c net/sockets.c net/source.c
   netlink/calls.c netlink/rdma.c netlink/route.c netlink/socket.c
-  verbs/ah.c verbs/batch.c verbs/checked.c verbs/commands.c verbs/context.c verbs/cq.c
-  verbs/cq_ex.c verbs/device.c
+  verbs/ah.c verbs/batch.c verbs/checked.c verbs/cmd_file.c verbs/commands.c
+  verbs/context.c verbs/cq.c verbs/cq_ex.c verbs/device.c
   verbs/events.c verbs/fallback.c verbs/helpers.c verbs/import.c verbs/mr.c
   verbs/objects.c verbs/pd.c verbs/post.c verbs/qp.c verbs/query.c verbs/srq.c verbs/tsan.c
   verbs/unsupported.c)

@@ -2,7 +2,7 @@
 #include "responder/receive.h"
 
 #include "base/iov.h"
-#include "memory/foreign.h"
+#include "memory/key_check.h"
 #include "responder/placement.h"
 
 /* How far ahead cache lines are asked for, so that a stream of sends does not wait for them. */
@@ -247,14 +247,22 @@ static NOINLINE enum ibv_wc_status read_receive(const struct hold *hold, struct 
 		return IBV_WC_LOC_LEN_ERR;
 	}
 	for (const struct ibv_sge *sge = receive->sge; sge < receive->sge + receive->count; sge++) {
-		if (key_is_foreign(target->peer, sge->lkey) ||
-		    key_check_sges(target->peer, sge, 1, target->qpc.rq.pd,
+		if (key_check_sges(target->peer, sge, 1, target->qpc.rq.pd,
 				   IBV_ACCESS_LOCAL_WRITE)) {
 			hold->arrival->progress->why = "the peer's receive has a bad lkey";
 			return IBV_WC_LOC_PROT_ERR;
 		}
 	}
 	return IBV_WC_SUCCESS;
+}
+
+/* The receiver's poll can place a payload only in that process's own memory. */
+static bool is_own_memory(const struct target *target, const struct receive *receive)
+{
+	for (const struct ibv_sge *sge = receive->sge; sge < receive->sge + receive->count; sge++)
+		if (!key_is_own(target->peer, sge->lkey, target->qpc.rq.pd))
+			return false;
+	return true;
 }
 
 static inline bool credit_covers(const struct hold *hold, uint32_t length)
@@ -417,7 +425,7 @@ static inline bool defer_write(struct hold *hold)
 
 	if (!hold->arrival->origin->awaits_placement || !target->cq.block->is_busy_polled ||
 	    request->length - 1 >= CQ_PAYLOAD_MAX - sizeof(to) || progress->moved ||
-	    key_is_foreign(target->peer, to.rkey) || key_check(target->peer, &access, &grant) ||
+	    key_check(target->peer, &access, &grant) ||
 	    (grant.region.access & IBV_ACCESS_ON_DEMAND) || grant.region.backing)
 		return false;
 	data[0] = (struct iovec){ &to, sizeof(to) };
@@ -454,6 +462,7 @@ static inline enum outcome admit_held(struct hold *hold, struct receive *receive
 			return OUTCOME_DONE;
 		status = read_receive(hold, receive);
 		if (status == IBV_WC_SUCCESS && portable && !vouched_for &&
+		    is_own_memory(hold->target, receive) &&
 		    complete_with_payload(hold, describe(hold, IBV_WC_SUCCESS), request->data,
 					  request->length))
 			return OUTCOME_DONE;

@@ -135,7 +135,7 @@ static NOINLINE enum outcome admit_one_sided(const struct arrival *arrival)
 	/* A request for no bytes names no memory. */
 	if (!access.length)
 		return OUTCOME_DONE;
-	if (unlikely(fault = key_check(arrival->target->peer, &access, &grant)))
+	if (unlikely(fault = key_check_shared(arrival->target->peer, &access, &grant, NULL)))
 		return reject_access(arrival, fault);
 	if (unlikely(is_atomic(arrival->request) &&
 		     (grant.region.address - grant.region.iova) % WORD))
@@ -154,6 +154,17 @@ static COLD enum outcome drop_bad_qkey(const struct arrival *arrival)
 	return answer(arrival, OUTCOME_DROPPED, "the Q_Key is not the peer's");
 }
 
+/* The first gap after a QP has been handed on is of requests that its old block has taken. */
+static COLD bool forgive_psn(const struct arrival *arrival)
+{
+	struct qp_block *block = arrival->connection->block;
+
+	if (!atomic_exchange(&block->may_lag_in_psn, false))
+		return false;
+	store_relaxed(&block->expected_psn, arrival->request->psn);
+	return true;
+}
+
 static inline enum outcome admit(const struct arrival *arrival)
 {
 	const struct request *request = arrival->request;
@@ -163,7 +174,8 @@ static inline enum outcome admit(const struct arrival *arrival)
 		return likely(request->datagram.qkey == target->qpc.qkey) ? OUTCOME_DONE :
 									    drop_bad_qkey(arrival);
 	if (target->qpc.type != IBV_QPT_UC &&
-	    unlikely(request->psn != load_relaxed(&target->block->expected_psn)))
+	    unlikely(request->psn != load_relaxed(&target->block->expected_psn)) &&
+	    !forgive_psn(arrival))
 		return answer(arrival, OUTCOME_DROPPED,
 			      "the PSN is not the one that the peer expects");
 	if (unlikely((target->state_word & (STATE_MASK | STATE_ESTABLISHED)) == IBV_QPS_RTR)) {
@@ -216,6 +228,18 @@ static enum outcome relay(const struct arrival *arrival, const struct dma *dma,
 	return err ? answer_local_fault(arrival) : OUTCOME_RELAYED;
 }
 
+/* The lender of a foreign key may have payloads waiting too. Returns 0 or an enum copy_error. */
+static NOINLINE int catch_up_with_lender(struct dma dma, const struct access *access)
+{
+	if (!foreign_forward(&dma, access))
+		return 0;
+
+	int err = placement_catch_up(dma.peer);
+
+	peer_put(dma.peer);
+	return err;
+}
+
 /* Moves the next part of the request, and returns what mr_copy() does. */
 static int move_part(const struct arrival *arrival, const struct dma *dma,
 		     const struct receive *receive)
@@ -223,7 +247,10 @@ static int move_part(const struct arrival *arrival, const struct dma *dma,
 	struct progress *progress = arrival->progress;
 	struct access access = next_access(arrival, receive);
 	const struct iovec *data = arrival->request->data;
+	int err = unlikely(peer_is_sharer(dma->peer)) ? catch_up_with_lender(*dma, &access) : 0;
 
+	if (unlikely(err))
+		return err;
 	/* On XRC another sender may take the receive over while a dead one's split goes on. */
 	if (access.length < SPLIT_MIN || arrival->connection != arrival->target)
 		return mr_copy(dma, &access, data, progress->moved);
@@ -380,7 +407,6 @@ bool responder_admits_plainly(const struct target *target, const struct origin *
 	return (target->state_word & (STATE_MASK | STATE_ESTABLISHED)) != IBV_QPS_RTR &&
 	       qpc->mtu == origin->mtu && (qpc->access & access->rights) &&
 	       (access->op == ACCESS_WRITE || qpc->max_dest_rd_atomic) &&
-	       !key_is_foreign(target->peer, access->key) &&
 	       !key_check(target->peer, access, grant);
 }
 

@@ -48,6 +48,9 @@ int target_open(struct target *target, struct client *local, uint32_t node, uint
 		err = read_block(target, qpn);
 	if (err)
 		target_close(target);
+	/* A shared QP outlives its owner, and the daemon is about to hand it on. */
+	if (err == -ESRCH && entry->is_shared && entry->client && entry->number == qpn)
+		return -EAGAIN;
 	return err;
 }
 

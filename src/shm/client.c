@@ -23,7 +23,7 @@ static void write_head(struct client *local, struct arena_head *head)
 	head->cookie = local->cookie;
 	head->cookie_address = (uintptr_t)&local->cookie;
 	head->relay_only = local->relay_only;
-	head->key_base = 1 + (local->cookie >> 32) % (BIT(24) - MR_MAX - MW_MAX - FOREIGN_MAX - 1);
+	head->key_base = 1 + (local->cookie >> 32) % (BIT(24) - MR_MAX - MW_MAX - 1);
 }
 
 static int register_arena(struct client *local)
@@ -42,6 +42,7 @@ static int register_arena(struct client *local)
 	if (id > 0) {
 		local->id = id;
 		local->entry = registry_client(local->link.registry, id);
+		local->entry->key_base = head->key_base;
 		local->self = peer_new_self(local, head);
 	}
 	if (local->self)

@@ -82,17 +82,6 @@ struct window_entry {
 	struct region region;
 };
 
-/* See memory/foreign.h. */
-#define FOREIGN_MAX 32768
-
-struct foreign_entry {
-	_Atomic uint64_t word; /* the lender's id << 32 | the key, which is stored last; or 0 */
-	struct foreign_mr {
-		struct region region;
-		uint32_t lender_key, lender_pd;
-	} mr;
-};
-
 /* One of the owner's mappings of a file, which peers can map too. */
 struct backing_entry {
 	_Atomic uint32_t handle; /* stored last; 0 if free */
@@ -412,6 +401,8 @@ struct qp_block {
 	/* The requesters'. */
 	OWN_LINE _Atomic uint32_t expected_psn;
 	_Atomic uint8_t key_fault; /* enum key_fault, for the message about STATE_ACCESS_ERROR */
+	/* It was copied from a block where a request may still have been under way. */
+	atomic_bool may_lag_in_psn;
 	uint16_t done; /* under the CQ's lock */
 	_Atomic uint64_t taken;
 	_Atomic uint64_t reserved_by; /* client id << 32 | QP number, of the sender that fills it */
@@ -436,6 +427,20 @@ static inline void qpc_follow_migration(struct qpc *qpc, uint32_t state_word)
 
 static_assert(sizeof(struct qp_block) <= BLOCK_SIZE && sizeof(struct cq_block) <= BLOCK_SIZE,
 	      "blocks are one size");
+
+enum errand_state {
+	ERRAND_CLAIMED = 1,
+	ERRAND_ASKED,
+	ERRAND_ANSWERED,
+};
+
+/* Another process's ibv_modify_qp(), for the owner to carry out: see hca/shared_qp.h. */
+struct qp_errand {
+	_Atomic uint64_t word; /* that process's client << 32 | enum errand_state; or 0 */
+	uint32_t qpn, mask;
+	int32_t result;
+	struct ibv_qp_attr attr;
+};
 
 /* ---- The head ---- */
 
@@ -471,13 +476,18 @@ struct arena_head {
 	OWN_LINE atomic_bool relay_is_watched;
 	_Atomic uint32_t relay_rings_used; /* ever */
 
+	/* For sharers: see memory/foreign.h and hca/sharing.h. */
+	OWN_LINE _Atomic uint32_t claimed_index;
+	_Atomic uint32_t windows_end; /* the slots from this one on have never been used */
+	_Atomic uint32_t revocations, revocations_reaped;
+
+	OWN_LINE struct qp_errand qp_errand;
+
 	struct split_offer split;
 	struct dma_slot dma_slots[DMA_SLOTS];
 	struct backing_entry backings[BACKINGS];
 	struct key_entry keys[MR_MAX];
 	struct window_entry windows[MW_MAX];
-	_Atomic uint32_t foreign_turns;
-	struct foreign_entry foreign[FOREIGN_MAX];
 	struct padded_tally {
 		OWN_LINE struct tally tally;
 	} tallies[TALLIES];
@@ -490,7 +500,7 @@ static_assert(sizeof(struct arena_head) < SEGMENT_0_SIZE, "the head is in the fi
 
 /*
  * A key is an index above a tag that changes with each reuse. The indices of MWs follow those
- * of MRs, and those of foreign MRs come last.
+ * of MRs.
  */
 static inline uint32_t key_slot(uint32_t key_base, uint32_t key)
 {

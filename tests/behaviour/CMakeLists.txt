@@ -17,7 +17,7 @@ add_suite(behaviour support/traffic.c support/memory_model.c
   transfers.c ordering.c atomics.c unreliable.c srq.c extended.c crowded.c
   states.c posting.c errors.c retries.c events.c
   mappings.c memory.c windows.c window_races.c limits.c huge.c process.c threads.c
-  resources.c
+  resources.c descriptors.c imports.c shared_qps.c
   placement.c
   streams.c
   model.c

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define check(condition) \
@@ -161,8 +162,21 @@ static void regions(void)
 	check(!ibv_reg_mr_ex(client->pd, &attr) && errno == EINVAL);
 	attr.comp_mask = IBV_REG_MR_MASK_IOVA;
 	check(!ibv_reg_mr_ex(client->pd, &attr) && errno == EINVAL);
-	attr.comp_mask = IBV_REG_MR_MASK_IOVA | IBV_REG_MR_MASK_FD | IBV_REG_MR_MASK_FD_OFFSET;
-	check(!ibv_reg_mr_ex(client->pd, &attr) && errno == EOPNOTSUPP);
+
+	attr.fd = memfd_create("region", 0);
+	attr.fd_offset = 8192;
+	check(!ftruncate(attr.fd, 16384));
+	attr.comp_mask = IBV_REG_MR_MASK_FD | IBV_REG_MR_MASK_FD_OFFSET;
+	check(!ibv_reg_mr_ex(client->pd, &attr) && errno == EINVAL);
+	attr.comp_mask |= IBV_REG_MR_MASK_IOVA;
+	to = ibv_reg_mr_ex(client->pd, &attr);
+	check(to);
+	wr.wr.rdma.rkey = to->rkey;
+	check(!ibv_post_send(client->qp, &wr, &bad));
+	while (!ibv_poll_cq(client->qp->send_cq, 1, &wc))
+		;
+	check(wc.status == IBV_WC_SUCCESS);
+	check(pread(attr.fd, bytes + 100, 6, 8192 + 8) == 6 && !strcmp(bytes + 100, "hello"));
 }
 
 static void events(void)

@@ -327,8 +327,12 @@ static void dabble(struct walker *w, unsigned i)
 				    NULL;
 
 	ibv_advise_mr(w->pd, below(w, 4), below(w, 3), &range, 1);
-	if (w->mrs[i] && ibv_import_mr(w->pd, mostly(w, w->mrs[i]->handle)) == w->mrs[i])
-		ibv_unimport_mr(w->mrs[i]);
+
+	struct ibv_mr *imported =
+		w->mrs[i] ? ibv_import_mr(w->pd, mostly(w, w->mrs[i]->handle)) : NULL;
+
+	if (imported)
+		ibv_unimport_mr(imported);
 	if (dm)
 		ibv_memcpy_to_dm(dm, mostly(w, 0), w->memory, mostly(w, 64) % MEMORY);
 	if ((mr && ibv_dereg_mr(mr)) || (dm && ibv_free_dm(dm)) ||

@@ -3,7 +3,7 @@
  * Two of the kernel's uverbs commands are served, REG_MR and DEREG_MR. With them a process
  * registers its own memory in another process's PD, on a copy of that one's cmd_fd, as RDS does.
  * They work on every driver of Linux, even where the provider cannot import a context. Here the
- * result is a foreign MR (memory/foreign.h).
+ * MR has a foreign key there (memory/foreign.h), and ends when the context's opener does.
  */
 #include "preload/verbs/commands.h"
 
@@ -11,9 +11,10 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <string.h>
 
-#include "hca/foreign_mr.h"
+#include "hca/sharing.h"
 #include "ipc/environment.h"
 #include "preload/verbs/objects.h"
+#include "shm/sharers.h"
 
 /*
  * The client through which this process exports its memory to other PDs of one adapter. It is not
@@ -24,7 +25,7 @@ struct exporter {
 	uint64_t guid;
 	struct hca *hca;
 	struct context context;
-	struct pd pd;
+	struct pd pd; /* It takes the number of the PD that each registration names. */
 };
 
 struct command {
@@ -67,7 +68,11 @@ static void set_up(void)
 static void exporter_free(struct exporter *exporter)
 {
 	list_remove(&exporter->link);
-	foreign_mrs_reap(exporter->hca, true);
+	context_begin_closing(&exporter->context);
+	list_for_each(struct mr, mr, &exporter->context.objects[OBJECT_MR], object.link) {
+		mr_fini(mr);
+		free(mr);
+	}
 	pd_fini(&exporter->pd);
 	context_fini(&exporter->context);
 	hca_close(exporter->hca);
@@ -162,53 +167,76 @@ static int decode(const struct ib_uverbs_ioctl_hdr *header, struct command *comm
 	return command->response ? 0 : -EFAULT;
 }
 
-static int register_memory(struct exporter *exporter, struct peer *pd_owner,
+static int register_memory(struct exporter *exporter, int fd, uint32_t opener,
 			   const struct command *command)
 {
-	if (command->reg.access_flags & (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND))
+	const struct ib_uverbs_reg_mr *wanted = &command->reg;
+
+	if (wanted->access_flags & (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND))
 		return refuse(
 			EOPNOTSUPP,
 			"an MR that is registered through cmd_fd cannot have the access flags %#x",
-			command->reg.access_flags & (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND));
+			wanted->access_flags & (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND));
+	if (!cmd_file_reads_pd(fd, wanted->pd_handle))
+		return refuse(EINVAL, "the context has no PD with handle %#x", wanted->pd_handle);
 
-	struct region wanted = { .pd = command->reg.pd_handle,
-				 .access = command->reg.access_flags,
-				 .iova = command->reg.hca_va,
-				 .length = command->reg.length,
-				 .address = command->reg.start };
-	int64_t key = foreign_mr_register(&exporter->pd, pd_owner, &wanted);
+	struct mr *mr = calloc(1, sizeof(*mr));
 
-	if (key < 0)
-		return (int)key;
-	memcpy(command->response, &(struct ib_uverbs_reg_mr_resp){ key, key, key },
+	if (!mr)
+		return -ENOMEM;
+	mr->lasts_with = opener;
+	exporter->pd.number = wanted->pd_handle;
+
+	int err = mr_init(mr, &exporter->pd, (void *)(uintptr_t)wanted->start, wanted->length,
+			  wanted->hca_va, wanted->access_flags);
+
+	if (err) {
+		free(mr);
+		return err;
+	}
+	memcpy(command->response,
+	       &(struct ib_uverbs_reg_mr_resp){ mr->key, swap_lkey(exporter->hca, mr->key),
+						mr->key },
 	       sizeof(struct ib_uverbs_reg_mr_resp));
+	mr_let_go(mr, mr);
 	return 0;
 }
 
-static int run_with_exporter(const struct cmd_file *file, const struct command *command)
+static int deregister_memory(const struct hca *hca, int fd, uint32_t handle)
+{
+	struct region region;
+	struct peer *owner = import_find_mr(hca->client.self, fd, 0, handle, &region);
+	int err = owner ? sharing_revoke_mr(owner, handle) : -ENOENT;
+
+	peer_put(owner);
+	return err;
+}
+
+static int run_with_exporter(int fd, const struct cmd_header *header, const struct command *command)
 {
 	struct exporter *exporter;
-	struct peer *pd_owner;
-	int err = exporter_for(file->guid, &exporter);
+	int err = exporter_for(header->guid, &exporter);
 
-	if (err || (err = peer_get(&exporter->hca->client, file->client, &pd_owner)))
-		return err == -ESRCH ? -EIO : err;
-	/* A wrong cookie is of another fabric. */
-	if (pd_owner->head->cookie != file->cookie || pd_owner->entry->is_disassociated)
-		err = -EIO;
-	else if (command->number == IB_USER_VERBS_CMD_REG_MR)
-		err = register_memory(exporter, pd_owner, command);
-	else
-		err = foreign_mr_revoke(pd_owner, command->dereg.mr_handle);
-	peer_put(pd_owner);
-	return err;
+	if (err)
+		return err;
+
+	struct client *local = &exporter->hca->client;
+	const struct client_entry *opener = registry_client(local->link.registry, header->opener);
+
+	if (header->fabric != local->link.registry->identity ||
+	    !client_is_alive(opener, header->opener) || opener->is_disassociated)
+		return -EIO;
+	sharers_join(local, header->opener);
+	if (command->number == IB_USER_VERBS_CMD_REG_MR)
+		return register_memory(exporter, fd, header->opener, command);
+	return deregister_memory(exporter->hca, fd, command->dereg.mr_handle);
 }
 
 int command_run(int fd, const struct ib_uverbs_ioctl_hdr *header)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct command command = { 0 };
-	struct cmd_file file;
+	struct cmd_header file;
 	int cancel;
 
 	if (!cmd_file_read(fd, &file))
@@ -219,14 +247,14 @@ int command_run(int fd, const struct ib_uverbs_ioctl_hdr *header)
 	if (err)
 		return err;
 
-	struct hca *own = devices_find_hca(file.cookie);
+	struct hca *own = devices_find_opener(&file);
 
 	if (own && command.number == IB_USER_VERBS_CMD_DEREG_MR)
-		return foreign_mr_revoke(own->client.self, command.dereg.mr_handle);
+		return deregister_memory(own, fd, command.dereg.mr_handle);
 	pthread_once(&once, set_up);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	lock();
-	err = run_with_exporter(&file, &command);
+	err = run_with_exporter(fd, &file, &command);
 	unlock();
 	pthread_setcancelstate(cancel, NULL);
 	return err;

@@ -1,39 +1,42 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Contexts: their tables of operations, their cmd_fd, and their end. */
-#include <string.h>
-
+/* Contexts: their tables of operations, and their end. */
 #include "base/sys.h"
 #include "preload/verbs/objects.h"
 
-#define CMD_FILE_MAGIC "softib context"
-
-/* Each is a memfd with an inode of its own, by which ibv_import_device() knows its duplicates. */
-static int cmd_file_new(const struct client *client)
+static int init_with_file(struct vcontext *context, struct hca *hca, int cmd_fd)
 {
-	struct cmd_file file = { CMD_FILE_MAGIC, client->id,
-				 client->subnet.nodes[client->node].guid, client->cookie };
-	int fd = sys_memfd("softib-context", sizeof(file));
+	if (cmd_fd < 0)
+		return cmd_fd;
+	context->file = cmd_file_map(cmd_fd);
 
-	if (fd >= 0 && syscall(SYS_pwrite64, fd, &file, sizeof(file), 0L) == sizeof(file))
-		return fd;
-	sys_close(fd);
-	return -1;
-}
+	int err = context->file ? context_init(&context->context, hca) : -errno;
 
-bool cmd_file_read(int fd, struct cmd_file *file)
-{
-	return syscall(SYS_pread64, fd, file, sizeof(*file), 0L) == sizeof(*file) &&
-	       !memcmp(file->magic, CMD_FILE_MAGIC, sizeof(CMD_FILE_MAGIC));
-}
-
-struct vcontext *vcontext_new(struct vdevice *device)
-{
-	struct vcontext *context = calloc(1, sizeof(*context));
-	int err = context ? context_init(&context->context, device->hca) : -ENOMEM;
 	if (err)
-		return to_null(context, err);
+		sys_unmap(context->file, sizeof(*context->file));
+	else
+		cmd_file_set_member(context->file, &hca->client, true);
+	return err;
+}
 
+struct vcontext *vcontext_new(struct vdevice *device, int cmd_fd)
+{
+	bool is_new = cmd_fd == -1;
+	struct vcontext *context = calloc(1, sizeof(*context));
+
+	if (!context)
+		return NULL;
+	if (is_new)
+		cmd_fd = cmd_file_new(&device->hca->client);
+
+	int err = init_with_file(context, device->hca, cmd_fd);
+
+	if (err) {
+		sys_close(is_new ? cmd_fd : -1);
+		return to_null(context, err);
+	}
 	context_show(&context->context);
+	list_init(&context->pds);
+	list_init(&context->imported_mrs);
 	list_init(&context->xrcds);
 	list_init(&context->dms);
 	list_init(&context->tds);
@@ -42,6 +45,7 @@ struct vcontext *vcontext_new(struct vdevice *device)
 		.query_port = verbs_query_port,
 		.query_device_ex = verbs_query_device_ex,
 		.create_qp_ex = verbs_create_qp_ex,
+		.open_qp = verbs_open_qp,
 		.create_cq_ex = verbs_create_cq_ex,
 		.query_rt_values = verbs_query_rt_values,
 		.open_xrcd = verbs_open_xrcd,
@@ -71,7 +75,7 @@ struct vcontext *vcontext_new(struct vdevice *device)
 				.post_send = verbs_post_send,
 				.post_recv = verbs_post_recv,
 			},
-			.cmd_fd = cmd_file_new(&device->hca->client),
+			.cmd_fd = cmd_fd,
 			.async_fd = context->context.event_fd,
 			.num_comp_vectors = 1,
 			.mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -119,7 +123,6 @@ static void free_domains(struct vcontext *context)
 
 void vcontext_free(struct vcontext *context)
 {
-	context->is_closing = true;
 	DESTROY_ALL(&context->context, OBJECT_QP, qp, destroy_qp)
 	DESTROY_ALL(&context->context, OBJECT_SRQ, srq, destroy_srq)
 	list_for_each(struct vxrcd, xrcd, &context->xrcds, link)
@@ -127,6 +130,10 @@ void vcontext_free(struct vcontext *context)
 	DESTROY_ALL(&context->context, OBJECT_CQ, cq, cq_fini)
 	DESTROY_ALL(&context->context, OBJECT_MW, mw, mw_fini)
 	DESTROY_ALL(&context->context, OBJECT_MR, mr, mr_fini)
+	list_for_each(struct vmr, mr, &context->context.ended_mrs, mr.object.link)
+		free(mr);
+	list_for_each(struct vmr, mr, &context->imported_mrs, link)
+		free(mr);
 	DESTROY_ALL(&context->context, OBJECT_AH, ah, ah_fini)
 	free_domains(context);
 	DESTROY_ALL(&context->context, OBJECT_PD, pd, pd_fini)
@@ -134,6 +141,7 @@ void vcontext_free(struct vcontext *context)
 	list_for_each(struct channel, channel, &context->context.channels, link)
 		channel_fini(channel);
 	context_fini(&context->context);
+	sys_unmap(context->file, sizeof(*context->file));
 	sys_close(context->verbs.context.cmd_fd);
 	free(context);
 }

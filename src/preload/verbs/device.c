@@ -15,6 +15,7 @@
 #include "preload/verbs/objects.h"
 #include "shm/faults.h"
 #include "shm/guard.h"
+#include "shm/sharers.h"
 
 /*
  * Devices are never freed: librdmacm recognises them by their addresses. So an adapter that comes
@@ -93,7 +94,8 @@ __attribute__((destructor)) static void report_at_exit(void)
 		    !lock_within_a_second(&device->hca->lock))
 			continue;
 		list_for_each(struct vcontext, context, &device->contexts, link)
-			check_context_at_exit(&context->context);
+			if (!context->file->was_imported)
+				check_context_at_exit(&context->context);
 		pthread_mutex_unlock(&device->hca->lock);
 	}
 	unlock_devices();
@@ -122,13 +124,14 @@ void devices_set_up(void)
 	pthread_once(&once, set_up);
 }
 
-struct hca *devices_find_hca(uint64_t cookie)
+struct hca *devices_find_opener(const struct cmd_header *header)
 {
 	struct hca *found = NULL;
 
 	lock_devices();
 	list_for_each(struct vdevice, device, &devices, link)
-		if (device->hca && device->hca->client.cookie == cookie)
+		if (device->hca && device->hca->client.id == header->opener &&
+		    device->hca->client.link.registry->identity == header->fabric)
 			found = device->hca;
 	unlock_devices();
 	return found;
@@ -265,7 +268,7 @@ struct hca_options options_from_environment(void)
 	};
 }
 
-static int open_context(struct vdevice *device, struct vcontext **out)
+static int attach(struct vdevice *device)
 {
 	struct hca_options options = options_from_environment();
 	int err = 0;
@@ -277,69 +280,145 @@ static int open_context(struct vdevice *device, struct vcontext **out)
 			   device->hca->client.fatal);
 	if (err)
 		return err == -ENOENT || err == -ENXIO ? -ENODEV : err;
-
 	if (list_empty(&device->contexts) && !options.relay_only)
 		ptracer_admit(setting_is(ENV_MEMORY, "copy"));
-	err = injection_check(device->hca, VERB_open_device);
-	if (!err && !(*out = vcontext_new(device)))
-		err = -errno;
-	if (*out)
-		list_append(&device->contexts, &(*out)->link);
-	release_if_unused(device);
-	return err;
+	return 0;
 }
 
-EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
+static int add_context(struct vdevice *device, int cmd_fd, struct vcontext **out)
 {
+	*out = vcontext_new(device, cmd_fd);
+	if (!*out)
+		return -errno;
+	list_append(&device->contexts, &(*out)->link);
+	return 0;
+}
+
+static void end_context(struct vcontext *context)
+{
+	context_begin_closing(&context->context);
+	/* The objects of a shared context may have been left to other processes. */
+	if (is_answerable(context->context.hca) && !context->file->was_imported)
+		check_context_closing(&context->context);
+	list_remove(&context->link);
+	vcontext_free(context);
+}
+
+/* On Linux an MR lasts while any process has its context open. */
+static bool is_needed_by_others(struct vcontext *context)
+{
+	struct hca *hca = context->context.hca;
+
+	pthread_mutex_lock(&hca->lock);
+
+	bool has_mrs = !list_empty(&context->context.objects[OBJECT_MR]);
+
+	pthread_mutex_unlock(&hca->lock);
+	return has_mrs && !hca->client.fatal &&
+	       cmd_file_has_other_members(context->file, &hca->client);
+}
+
+static void end_unneeded_contexts(struct vdevice *device)
+{
+	list_for_each(struct vcontext, context, &device->contexts, link)
+		if (context->is_kept && !is_needed_by_others(context))
+			end_context(context);
+	release_if_unused(device);
+}
+
+EXPORT struct ibv_context *ibv_open_device(struct ibv_device *ibv)
+{
+	struct vdevice *device = container_of(ibv, struct vdevice, ibv);
 	struct vcontext *context = NULL;
 
 	lock_devices();
-	int err = open_context(container_of(device, struct vdevice, ibv), &context);
+	end_unneeded_contexts(device);
+
+	int err = attach(device)					 ?:
+			  injection_check(device->hca, VERB_open_device) ?:
+			  add_context(device, -1, &context);
+
+	release_if_unused(device);
 	unlock_devices();
 	return context ? &context->verbs.context : to_null(NULL, err);
 }
 
-static int import_context(int fd, struct vcontext **out)
+/* Returns NULL if the host has no such adapter. */
+static struct vdevice *device_of(const struct cmd_header *header)
 {
-	list_for_each(struct vdevice, device, &devices, link) {
-		list_for_each(struct vcontext, context, &device->contexts, link) {
-			int err = import_add(context, fd);
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct vdevice *found = NULL;
 
+	for (struct ibv_device **at = list; at && *at; at++) {
+		struct vdevice *device = container_of(*at, struct vdevice, ibv);
+
+		if (device->guid == header->guid && device->index == header->device_index)
+			found = device;
+	}
+	ibv_free_device_list(list);
+	return found;
+}
+
+static int import_context(struct vdevice *device, const struct cmd_header *header, int fd,
+			  struct vcontext **out)
+{
+	int err = attach(device) ?: hca_require(device->hca, CAPABILITY_IMPORT);
+
+	if (err)
+		return err;
+	if (header->fabric != device->hca->client.link.registry->identity)
+		return refuse(ENODEV, "the context of descriptor %d is on another fabric", fd);
+	list_for_each(struct vcontext, context, &device->contexts, link) {
+		if (import_is_of(context, fd)) {
 			*out = context;
-			if (err != -ENOENT)
-				return err;
+			return import_add(context, fd);
 		}
 	}
-	return refuse(EOPNOTSUPP,
-		      "descriptor %d is not that of a context which this process may import", fd);
+	sharers_join(&device->hca->client, header->opener);
+	return add_context(device, fd, out);
 }
 
 EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
 {
 	struct vcontext *context = NULL;
+	struct cmd_header header;
 
+	if (!cmd_file_read(cmd_fd, &header))
+		return to_null(NULL,
+			       refuse(EINVAL, "descriptor %d is not a context's cmd_fd", cmd_fd));
+
+	struct vdevice *device = device_of(&header);
+
+	if (!device)
+		return to_null(NULL, refuse(ENODEV,
+					    "the context of descriptor %d is on an adapter "
+					    "that this host does not have",
+					    cmd_fd));
 	lock_devices();
-	int err = import_context(cmd_fd, &context);
 
+	int err = import_context(device, &header, cmd_fd, &context);
+
+	if (!err)
+		context->file->was_imported = true;
+	release_if_unused(device);
 	unlock_devices();
 	return err ? to_null(NULL, err) : &context->verbs.context;
 }
 
-EXPORT int ibv_close_device(struct ibv_context *context)
+EXPORT int ibv_close_device(struct ibv_context *ibv)
 {
-	struct vdevice *device = container_of(context->device, struct vdevice, ibv);
+	struct vdevice *device = container_of(ibv->device, struct vdevice, ibv);
+	struct vcontext *context = to_vcontext(ibv);
 	int cancel;
 
-	if (is_inherited(context))
+	if (is_inherited(ibv))
 		return 0;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	lock_devices();
-	if (!import_drop(to_vcontext(context))) {
-		if (is_answerable(to_context(context)->hca))
-			check_context_closing(to_context(context));
-		list_remove(&to_vcontext(context)->link);
-		vcontext_free(to_vcontext(context));
-		release_if_unused(device);
+	if (!import_drop(context)) {
+		cmd_file_set_member(context->file, &device->hca->client, false);
+		context->is_kept = true;
+		end_unneeded_contexts(device);
 	}
 	unlock_devices();
 	pthread_setcancelstate(cancel, NULL);

@@ -56,15 +56,7 @@ static void show(struct mr *mr)
 
 static struct ibv_mr *vmr_describe(struct vmr *mr, struct ibv_pd *pd, void *addr, size_t length)
 {
-	mr->ibv = (struct ibv_mr){
-		.context = pd->context,
-		.pd = pd,
-		.addr = addr,
-		.length = length,
-		.handle = mr->mr.key >> 8,
-		.lkey = swap_lkey(to_context(pd->context)->hca, mr->mr.key),
-		.rkey = mr->mr.key,
-	};
+	mr->ibv = vmr_public_part(pd, mr->mr.key, addr, length);
 	show(&mr->mr);
 	if (is_observed(pd->context))
 		check_mr_made(&mr->mr);
@@ -93,16 +85,55 @@ EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, i
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
-EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
+EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+					uint64_t iova, int fd, int access)
 {
-	if (is_the_parents(mr->context))
+	/*
+	 * NCCL and UCX make this call to ask for GPUDirect, and take any other error as a yes.
+	 * They would then register GPU memory, which cannot be mapped.
+	 */
+	if (fd == -1) {
+		log_debug("the adapter has no GPUDirect");
+		return to_null(NULL, -EOPNOTSUPP);
+	}
+
+	struct vmr *mr = object_alloc_for(pd->context, sizeof(*mr), VERB_reg_mr);
+	int err =
+		mr ? mr_init_on_file(&mr->mr, to_pd(pd), fd, offset, length, iova, access) : -errno;
+
+	if (!mr || err)
+		return to_null(mr, err);
+	return vmr_describe(mr, pd, (void *)(uintptr_t)offset, length);
+}
+
+static int check_not_ended(const struct vmr *mr)
+{
+	return mr->mr.has_ended ? refuse(EINVAL, "the MR has been deregistered already") : 0;
+}
+
+static int deregister_own(struct vmr *mr)
+{
+	int err = check_not_ended(mr);
+
+	if (!err && is_observed(mr->ibv.context))
+		check_mr_deregistering(&mr->mr);
+	return err ? err : mr_fini(&mr->mr);
+}
+
+EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
+{
+	if (is_the_parents(ibv->context))
 		return 0;
 
-	int err = check_destroyable(mr->context) ?: check_fault(mr->context, VERB_dereg_mr);
+	struct vmr *mr = container_of(ibv, struct vmr, ibv);
+	int err = check_destroyable(ibv->context) ?: check_fault(ibv->context, VERB_dereg_mr);
 
-	if (!err && is_observed(mr->context))
-		check_mr_deregistering(to_mr(mr));
-	if (!err && !(err = check_destroy_result(&to_mr(mr)->object, mr_fini(to_mr(mr)))))
+	if (!err)
+		err = check_destroy_result(&mr->mr.object, mr->owner ? import_deregister_mr(mr) :
+								       deregister_own(mr));
+	if (!err && mr->owner)
+		context_unlist(ibv->context, &mr->link);
+	if (!err)
 		free(mr);
 	return to_errno(err);
 }
@@ -186,10 +217,13 @@ static int check_registration(const struct ibv_pd *pd, const struct registration
 
 	if (!(mask & (HAS_ADDR | HAS_FD)) || (names_memory && names_file))
 		return refuse(EINVAL, "ibv_reg_mr_ex() takes either an address or a descriptor");
-	if (mask & ~(uint64_t)(HAS_IOVA | HAS_ADDR | HAS_BUF)) {
+	if (mask & ~(uint64_t)(HAS_IOVA | HAS_ADDR | HAS_FD | HAS_FD_OFFSET | HAS_BUF)) {
 		log_debug("ibv_reg_mr_ex() does not support the comp_mask %#" PRIx64, mask);
 		return -EOPNOTSUPP;
 	}
+	if (names_file && (~mask & (HAS_FD_OFFSET | HAS_IOVA)))
+		return refuse(EINVAL,
+			      "with a descriptor, ibv_reg_mr_ex() needs an offset and an iova");
 	return mask & HAS_BUF ? check_buffer(pd, attr->buf, attr->addr, attr->length) : 0;
 }
 
@@ -200,6 +234,9 @@ EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *
 
 	if (err)
 		return to_null(NULL, err);
+	if (attr->comp_mask & HAS_FD)
+		return ibv_reg_dmabuf_mr(pd, attr->fd_offset, attr->length, attr->iova, attr->fd,
+					 attr->access);
 	return ibv_reg_mr_iova2(pd, attr->addr, attr->length,
 				attr->comp_mask & HAS_IOVA ? attr->iova : (uintptr_t)attr->addr,
 				attr->access);
@@ -215,8 +252,11 @@ EXPORT int ibv_export_buf_dmabuf_fd(UNUSED struct ibv_buf *buf)
 EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
 			int access)
 {
-	int err = check_usable(mr->context);
+	const struct vmr *vmr = container_of(mr, struct vmr, ibv);
+	int err = check_usable(mr->context) ?: check_not_ended(vmr);
 
+	if (!err && vmr->owner)
+		err = refuse(EOPNOTSUPP, "an imported MR cannot be re-registered");
 	if (!err && is_observed(mr->context)) {
 		check_mr_deregistering(to_mr(mr));
 		err = mr_change(to_mr(mr), flags, to_pd(pd), addr, length, access);
@@ -276,8 +316,6 @@ static int copy_from_dm(void *to, struct ibv_dm *dm, uint64_t offset, size_t len
 
 struct ibv_dm *verbs_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
 {
-	static atomic_uint made;
-
 	if (attr->comp_mask)
 		return to_null(NULL, refuse(EINVAL, "unknown device memory attributes %#x",
 					    attr->comp_mask));
@@ -292,7 +330,7 @@ struct ibv_dm *verbs_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_a
 		.memcpy_to_dm = copy_to_dm,
 		.memcpy_from_dm = copy_from_dm,
 		.comp_mask = IBV_DM_MASK_HANDLE,
-		.handle = ++made,
+		.handle = ++to_context(context)->hca->client.link.registry->handles_made,
 	};
 	context_list(context, &to_vcontext(context)->dms, &dm->link);
 	return &dm->ibv;

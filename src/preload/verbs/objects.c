@@ -27,7 +27,7 @@ int check_destroyable(struct ibv_context *context)
 {
 	const struct hca *hca = to_context(context)->hca;
 
-	if (!client_is_disassociated(&hca->client) || to_vcontext(context)->is_closing ||
+	if (!client_is_disassociated(&hca->client) || to_context(context)->is_closing ||
 	    is_switched_on("RDMAV_ALLOW_DISASSOC_DESTROY") ||
 	    is_switched_on("MLX4_DEVICE_FATAL_CLEANUP"))
 		return 0;

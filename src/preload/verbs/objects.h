@@ -24,6 +24,7 @@
 #include "hca/injection.h"
 #include "hca/mw.h"
 #include "hca/xrc.h"
+#include "preload/verbs/cmd_file.h"
 
 /* verbs.h hides these functions behind macros of the same names. */
 #undef ibv_query_port
@@ -46,11 +47,12 @@ struct vdevice {
 struct vcontext {
 	struct context context;
 	struct list link;
-	struct list xrcds, dms, tds; /* under the public mutex */
+	struct cmd_file *file;
+	struct list pds, xrcds, dms, tds, imported_mrs; /* under the public mutex */
 	struct list imports; /* under the devices' lock; each needs an ibv_close_device() */
 	/* This is the child of a fork, and the context and its objects are still the parent's. */
 	bool inherited;
-	bool is_closing; /* softib itself is destroying what is left */
+	bool is_kept; /* The program has closed it, but other processes may need its MRs. */
 	struct verbs_context verbs;
 };
 
@@ -64,6 +66,7 @@ struct vpd {
 	struct ibv_pd ibv;
 	struct pd pd;
 	struct vtd *td; /* of a parent domain */
+	struct list link; /* of any other */
 };
 
 struct vxrcd {
@@ -80,7 +83,9 @@ struct vdm {
 
 struct vmr {
 	struct ibv_mr ibv;
-	struct mr mr;
+	struct mr mr; /* of an imported one, only its context and its key are filled in */
+	uint32_t owner; /* the client that has registered an imported one; otherwise 0 */
+	struct list link;
 };
 
 struct vmw {
@@ -171,6 +176,18 @@ static inline bool is_observed(struct ibv_context *context)
 	return to_context(context)->hca->observer;
 }
 
+static inline struct ibv_mr vmr_public_part(struct ibv_pd *pd, uint32_t key, void *addr,
+					    size_t length)
+{
+	return (struct ibv_mr){ .context = pd->context,
+				.pd = pd,
+				.addr = addr,
+				.length = length,
+				.handle = key,
+				.lkey = swap_lkey(to_context(pd->context)->hca, key),
+				.rkey = key };
+}
+
 /* Returns 0, or -EIO for an inherited context. */
 int check_own(struct ibv_context *context);
 /* For a verb that would call the kernel. It also gives -EIO once the adapter has been removed. */
@@ -232,6 +249,7 @@ int verbs_query_device_ex(struct ibv_context *context,
 			  const struct ibv_query_device_ex_input *input,
 			  struct ibv_device_attr_ex *attr, size_t size);
 struct ibv_qp *verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
+struct ibv_qp *verbs_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr);
 
 struct ibv_cq_ex *verbs_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *init);
 int verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
@@ -261,31 +279,34 @@ int batch_init(struct vqp *qp, uint64_t operations);
 /* libibverbs' own table of operations, all unsupported; NULL if it is not loaded. */
 struct verbs_ex_private *fallback_operations(struct ibv_device *device);
 
-/* Takes @fd over and returns 0; or -errno, which is -ENOENT if it is no copy of the context's. */
+/* Whether @fd is a copy of the context's cmd_fd. */
+bool import_is_of(const struct vcontext *context, int fd);
+/* Takes such a copy over. */
 int import_add(struct vcontext *context, int fd);
 /* Undoes one import. Returns false if there is none. */
 bool import_drop(struct vcontext *context);
+/* Frees what this process has of the PDs that others have deallocated. */
+void import_forget_dead_pds(struct ibv_context *context);
+/*
+ * Finds the MR with @key in @pd, or with a @pd of 0 in any PD of the context. Returns a reference
+ * to its owner, or NULL.
+ */
+struct peer *import_find_mr(const struct peer *self, int cmd_fd, uint32_t pd, uint32_t key,
+			    struct region *region);
+int import_deregister_mr(struct vmr *mr);
 
 /* For commands.c. The first readies the process for hca_open(). */
 void devices_set_up(void);
 struct hca_options options_from_environment(void);
-/* The open adapter whose client has @cookie, or NULL. */
-struct hca *devices_find_hca(uint64_t cookie);
-
-/* What a cmd_fd holds. Any process that has a copy of it can find the context's client by that. */
-struct cmd_file {
-	char magic[16];
-	uint64_t client, guid, cookie;
-};
-
-/* Returns false if @fd is not the cmd_fd of one of softib's contexts. */
-bool cmd_file_read(int fd, struct cmd_file *file);
+/* The adapter through which this process has opened the context with @header, or NULL. */
+struct hca *devices_find_opener(const struct cmd_header *header);
 
 /* Gives a context the operations that go by way of the checker. */
 void checked_set_operations(struct ibv_context_ops *ops);
 
 /* For device.c. */
-struct vcontext *vcontext_new(struct vdevice *device);
+/* With a @cmd_fd of -1 it is a new context. Otherwise success takes that descriptor over. */
+struct vcontext *vcontext_new(struct vdevice *device, int cmd_fd);
 /* Destroys whatever the program has left in it, as the kernel would. */
 void vcontext_free(struct vcontext *context);
 void vcontext_disown(struct vcontext *context);

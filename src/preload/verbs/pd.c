@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* PDs, thread and parent domains, and XRC domains. */
+#include "hca/sharing.h"
 #include "preload/verbs/objects.h"
 
 /* Newer than some headers. It allows a kind of memory that only a confidential guest has. */
@@ -11,13 +12,50 @@
 EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
 	struct vpd *pd = object_alloc_for(context, sizeof(*pd), VERB_alloc_pd);
-	int err = pd ? pd_init(&pd->pd, to_context(context)) : -errno;
 
-	if (!pd || err)
+	if (!pd)
+		return NULL;
+	import_forget_dead_pds(context);
+
+	int err = pd_init(&pd->pd, to_context(context));
+
+	if (err)
 		return to_null(pd, err);
-	pd->ibv = (struct ibv_pd){ .context = context, .handle = pd->pd.number };
 	object_show(&pd->pd.object, (struct listed){ 0 });
+	err = cmd_file_add_pd(to_vcontext(context)->file, &pd->pd);
+	if (err) {
+		pd_fini(&pd->pd);
+		return to_null(pd, err);
+	}
+	pd->ibv = (struct ibv_pd){ .context = context, .handle = pd->pd.number };
+	context_list(context, &to_vcontext(context)->pds, &pd->link);
 	return &pd->ibv;
+}
+
+static int deallocate_plain(struct vpd *pd)
+{
+	struct ibv_context *context = pd->ibv.context;
+	struct cmd_file *file = to_vcontext(context)->file;
+
+	if (!cmd_file_find_pd(file, pd->pd.number))
+		return refuse(EINVAL, "another process has deallocated the PD already");
+
+	int err = file->was_imported ? sharing_check_pd_unused(&pd->pd) : 0;
+
+	if (err || (err = pd_fini(&pd->pd)))
+		return err;
+	context_unlist(context, &pd->link);
+	cmd_file_remove_pd(file, pd->pd.number);
+	return 0;
+}
+
+static int deallocate_parent(struct vpd *pd)
+{
+	int err = pd_fini(&pd->pd);
+
+	if (!err && pd->td)
+		pd->td->users--;
+	return err;
 }
 
 EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
@@ -25,12 +63,12 @@ EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 	if (is_the_parents(pd->context))
 		return 0;
 
-	struct vtd *td = container_of(pd, struct vpd, ibv)->td;
-	int err = check_destroyable(pd->context)		    ?:
-			  check_fault(pd->context, VERB_dealloc_pd) ?:
-			  check_destroy_result(&to_pd(pd)->object, pd_fini(to_pd(pd)));
-	if (!err && td)
-		td->users--;
+	struct vpd *vpd = container_of(pd, struct vpd, ibv);
+	int err = check_destroyable(pd->context) ?: check_fault(pd->context, VERB_dealloc_pd);
+
+	if (!err)
+		err = check_destroy_result(&vpd->pd.object, vpd->pd.base ? deallocate_parent(vpd) :
+									   deallocate_plain(vpd));
 	if (!err)
 		free(pd);
 	return to_errno(err);

@@ -7,6 +7,13 @@
 #include "hca/requester.h"
 #include "preload/verbs/objects.h"
 
+static bool is_another_processes(struct ibv_mr *mr)
+{
+	uint32_t owner = container_of(mr, struct vmr, ibv)->owner;
+
+	return owner && owner != to_context(mr->context)->hca->client.id;
+}
+
 static NOINLINE int add_bind(struct qp *qp, const struct ibv_send_wr *wr, enum ibv_mw_type type)
 {
 	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
@@ -26,6 +33,8 @@ static NOINLINE int add_bind(struct qp *qp, const struct ibv_send_wr *wr, enum i
 		return qp_refuse(qp, EINVAL, "the MW is of another adapter");
 	if (mr && mr->object.context->hca != qp->hca)
 		return qp_refuse(qp, EINVAL, "the MR is of another adapter");
+	if (mr && is_another_processes(info->mr))
+		return qp_refuse(qp, EOPNOTSUPP, "an MW cannot be bound to another process's MR");
 	return sq_add_bind(qp, wr,
 			   &(struct bind){ .window = mw->key,
 					   .region = mr ? mr->key : 0,

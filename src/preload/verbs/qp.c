@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* QPs. */
+#include "hca/shared_qp.h"
 #include "preload/verbs/objects.h"
 
 #define INIT_ATTRIBUTES_KNOWN                                                          \
@@ -34,6 +35,9 @@ static struct qp_spec read_spec(const struct ibv_qp_init_attr *init, struct xrcd
 
 static void show(struct qp *qp)
 {
+	if (qp->follows)
+		return;
+
 	struct listed is = { .pd = pd_listed_number(qp->pd),
 			     .qp = { .qpn = qp->qpn,
 				     .srq = qp->srq ? object_number(&qp->srq->object) : 0 } };
@@ -56,7 +60,6 @@ static struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_pd *pd, 
 		return to_null(qp, err);
 	if (is_observed(context))
 		check_qp_made(&qp->qp);
-	show(&qp->qp);
 	init->cap = qp->qp.attr.cap;
 	qp->ibv = (struct ibv_qp){
 		.context = context,
@@ -77,7 +80,11 @@ static struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_pd *pd, 
 
 EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-	return create_qp(pd->context, pd, NULL, qp_init_attr);
+	struct ibv_qp *qp = create_qp(pd->context, pd, NULL, qp_init_attr);
+
+	if (qp)
+		show(to_qp(qp));
+	return qp;
 }
 
 struct ibv_qp *verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
@@ -99,6 +106,8 @@ struct ibv_qp *verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 	/* The extended structure starts with the plain one. */
 	struct ibv_qp *qp = create_qp(context, pd, xrcd, (struct ibv_qp_init_attr *)init);
 
+	if (qp)
+		show(to_qp(qp));
 	if (!qp || xrcd || !(mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
 		return qp;
 
@@ -108,6 +117,46 @@ struct ibv_qp *verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 		return qp;
 	ibv_destroy_qp(qp);
 	return to_null(NULL, err);
+}
+
+static int check_opening(struct ibv_context *context, const struct ibv_qp_open_attr *attr)
+{
+	const uint32_t needed =
+		IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
+
+	if (attr->comp_mask >= IBV_QP_OPEN_ATTR_RESERVED)
+		return refuse(EOPNOTSUPP, "unknown attributes for ibv_open_qp() in %#x",
+			      attr->comp_mask);
+	if ((attr->comp_mask & needed) != needed || !attr->xrcd)
+		return refuse(EINVAL, "ibv_open_qp() needs a QP number, a type and an XRC domain");
+	if (attr->qp_type != IBV_QPT_XRC_RECV)
+		return refuse(EINVAL, "only an XRC_RECV QP can be opened");
+	if (attr->xrcd->context != context)
+		return refuse(EINVAL, "the XRC domain is of another context");
+	return 0;
+}
+
+struct ibv_qp *verbs_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+{
+	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_XRC_RECV };
+	int err = check_opening(context, attr);
+
+	if (err)
+		return to_null(NULL, err);
+	if (attr->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT)
+		init.qp_context = attr->qp_context;
+
+	struct ibv_qp *qp = create_qp(context, NULL, to_xrcd(attr->xrcd), &init);
+
+	if (!qp)
+		return NULL;
+	qp->qp_num = attr->qp_num;
+	qp->state = IBV_QPS_UNKNOWN;
+	err = shared_qp_follow(to_qp(qp), attr->qp_num);
+	if (!err)
+		return qp;
+	qp_fini(to_qp(qp));
+	return to_null(qp, err);
 }
 
 EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
@@ -136,7 +185,7 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_m
 	    attr->qp_state == IBV_QPS_RESET)
 		check_qp_resetting(to_qp(qp));
 	if (!err)
-		err = qp_modify(to_qp(qp), attr, attr_mask);
+		err = shared_qp_modify(to_qp(qp), attr, attr_mask);
 	if (!err)
 		show(to_qp(qp));
 	if (!err && (attr_mask & IBV_QP_STATE))
@@ -151,7 +200,7 @@ EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_ma
 	if (err)
 		return to_errno(err);
 
-	qp_query(to_qp(qp), attr);
+	shared_qp_query(to_qp(qp), attr);
 	*init_attr = (struct ibv_qp_init_attr){
 		.qp_context = qp->qp_context,
 		.send_cq = qp->send_cq,

@@ -32,7 +32,6 @@ GIVES_ERRNO(ibv_query_ece)
 GIVES_ERRNO(ibv_set_ece)
 UNSUPPORTED(int, ibv_query_qp_data_in_order, 0) /* only the last word of a write is ordered */
 
-GIVES_NULL(ibv_reg_dmabuf_mr)
 GIVES_NULL(ibv_alloc_dmah)
 GIVES_ERRNO(ibv_dealloc_dmah)
 GIVES_MINUS_ONE(ibv_dm_export_dmabuf_fd)

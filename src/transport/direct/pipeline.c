@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "hca/requester.h"
-#include "memory/foreign.h"
 #include "transport/direct/deliver.h"
 
 /* A long WQE goes through the ring's buffer in parts, so that both ends copy at once. */

@@ -40,8 +40,8 @@ void end_replace_qp(struct end *end, struct ibv_qp_init_attr_ex init)
 	end->self.qpn = end->qp->qp_num;
 }
 
-/* It goes with the context. The file is one that all the test's processes have. */
-static struct ibv_xrcd *open_domain(struct end *end, bool shared)
+/* The file is one that all the test's processes have. */
+struct ibv_xrcd *xrc_open_domain(struct end *end, bool shared)
 {
 	int fd = shared ? open("/proc/self/exe", O_RDONLY | O_CLOEXEC) : -1;
 	struct ibv_xrcd *xrcd = ibv_open_xrcd(
@@ -60,7 +60,7 @@ static long become_xrc_target(struct end *end, void *argument)
 	(void)argument;
 	end_replace_qp(end, (struct ibv_qp_init_attr_ex){ .qp_type = IBV_QPT_XRC_RECV,
 							  .comp_mask = IBV_QP_INIT_ATTR_XRCD,
-							  .xrcd = open_domain(end, true) });
+							  .xrcd = xrc_open_domain(end, true) });
 	return 0;
 }
 
@@ -75,7 +75,7 @@ static long make_xrc_queue(struct end *end, void *shared)
 						   IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
 				      .srq_type = IBV_SRQT_XRC,
 				      .pd = end->pd,
-				      .xrcd = open_domain(end, *(bool *)shared),
+				      .xrcd = xrc_open_domain(end, *(bool *)shared),
 				      .cq = end->cq });
 	require(end->srq);
 	require_equal(ibv_get_srq_num(end->srq, &number), 0);

@@ -49,6 +49,8 @@ void pair_close(struct pair pair);
 /* Destroys the queue pair of an end in this process, and makes one with the same capacities. */
 void end_replace_qp(struct end *end, struct ibv_qp_init_attr_ex init);
 
+/* For an end in the calling process. The domain goes with the context. */
+struct ibv_xrcd *xrc_open_domain(struct end *end, bool shared);
 /* Gives the end an XRC queue, in the domain that all processes share or in another. */
 uint32_t xrc_make_queue(struct end *end, bool is_shared);
 void xrc_connect(struct end *sender, struct end *target);
