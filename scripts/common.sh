@@ -23,7 +23,7 @@ TEST_PACKAGES=(ibverbs-utils perftest zstd python3-pyverbs infiniband-diags open
 	rdmacm-utils ucx-utils libfabric-bin util-linux mount procps iproute2 g++ bash-completion
 	groff-base libopenmpi-dev openmpi-bin netpipe-openmpi fio gdb valgrind tshark nftables iperf3
 	iputils-ping libjemalloc2 curl golang-go dapl2-utils hwloc-nox pciutils patchelf make
-	mpich libmpich-dev graphviz tmux)
+	mpich libmpich-dev graphviz tmux libgloo-dev)
 ALL_TEST_PACKAGES=("${SUITE_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${FUZZ_PACKAGES[@]}"
 	"${GUEST_PACKAGES[@]}")
 # Releases that are newer than Debian's. tests/harness/needs.py names the same folder, which is
@@ -34,7 +34,7 @@ CONDA_MPICH=mpich=5
 CONDA_PACKAGES=("${CONDA_LIBRARIES[@]}" "$CONDA_OPEN_MPI" "$CONDA_MPICH")
 CONDA_FOLDER=/var/tmp/softib-conda-$EUID
 CONDA_STAMP=$CONDA_FOLDER/installed
-LINT_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy flake8 mypy shellcheck)
+LINT_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy flake8 mypy shellcheck g++ libgloo-dev)
 
 say() {
 	echo "${0##*/}: $*" >&2
@@ -81,6 +81,7 @@ have() {
 	libcmocka-dev) pkg-config --exists cmocka ;;
 	libelf1) /sbin/ldconfig -p | grep -F libelf.so.1 ;;
 	libfabric-bin) command -v fi_pingpong ;;
+	libgloo-dev) test -e /usr/include/gloo/transport/ibverbs/device.h ;;
 	libibumad-dev) pkg-config --exists libibumad ;;
 	libibverbs-dev) pkg-config --exists libibverbs ;;
 	libinih-dev) pkg-config --exists inih ;;

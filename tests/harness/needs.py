@@ -86,6 +86,8 @@ FACILITIES: dict[str, tuple[Callable[[], object], str]] = {
                         "the package bash-completion is not installed"),
     "conda": (_has_conda_packages,
               "`scripts/test --all` has not installed conda-forge's releases"),
+    "gloo": (Path("/usr/include/gloo/transport/ibverbs/device.h").exists,
+             "the package libgloo-dev is not installed"),
     "ipv6": (_has_ipv6, "the loopback interface has no IPv6 address"),
     "isolation": (lambda: _works("unshare", "--map-root-user", "--mount", "--net", "sh", "-c",
                                  "ip link add type bridge && ip link add type veth"),
