@@ -372,7 +372,7 @@ static NOINLINE void note_poll(struct cq *cq, const struct ibv_wc *wc, int count
 			wc[i].status == IBV_WC_SUCCESS &&
 			(wc[i].opcode == IBV_WC_RECV ||
 			 (wc[i].opcode == IBV_WC_RECV_RDMA_WITH_IMM && wc[i].byte_len)) &&
-			wc[i].byte_len <= CQ_PAYLOAD_MAX;
+			wc[i].byte_len <= CQ_STREAMED_MAX;
 	if (polling->polled < load_relaxed(&polling->needed))
 		return;
 	polling->polled = 0;

@@ -243,44 +243,65 @@ static inline bool is_short(const struct qp *qp, const struct ibv_send_wr *wr)
 {
 	const struct sq *sq = &qp->sq;
 
-	return sq->has_fast_path &&
-	       (wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_RDMA_WRITE) && wr->num_sge == 1 &&
-	       !(wr->send_flags & ~(IBV_SEND_SIGNALED | IBV_SEND_INLINE)) && sq->next == sq->tail &&
-	       sq->tail - load_acquire(&sq->retired) < sq->depth && qp_state(qp) == IBV_QPS_RTS;
+	return sq->has_fast_path && wr->opcode <= IBV_WR_SEND_WITH_IMM &&
+	       (wr->num_sge == 1 || (wr->num_sge == SHORT_SGES && sq->max_sge >= SHORT_SGES)) &&
+	       !(wr->send_flags & ~(IBV_SEND_SIGNALED | IBV_SEND_INLINE | IBV_SEND_SOLICITED)) &&
+	       sq->next == sq->tail && sq->tail - load_acquire(&sq->retired) < sq->depth &&
+	       qp_state(qp) == IBV_QPS_RTS;
 }
 
-static inline void *find_short_data(struct qp *qp, const struct ibv_send_wr *wr)
+static inline bool find_short_piece(struct qp *qp, const struct ibv_send_wr *wr, unsigned i,
+				    struct short_request *request)
 {
-	const struct ibv_sge *sge = wr->sg_list;
+	const struct ibv_sge *sge = &wr->sg_list[i];
+	void *at = wr->send_flags & IBV_SEND_INLINE ?
+			   (void *)(uintptr_t)sge->addr :
+			   key_use(&qp->hca->keys, sge, qp->pd->number, 0, qp->qpn, false);
 
-	if (wr->send_flags & IBV_SEND_INLINE)
-		return sge->length <= qp->sq.max_inline ? (void *)(uintptr_t)sge->addr : NULL;
-	return key_use(&qp->hca->keys, sge, qp->pd->number, 0, qp->qpn, false);
+	request->data[i] = (struct iovec){ at, sge->length };
+	request->length += sge->length;
+	return at;
+}
+
+static inline bool describe_short(struct qp *qp, const struct ibv_send_wr *wr,
+				  struct short_request *request)
+{
+	static const uint8_t traits[] = {
+		[IBV_WR_RDMA_WRITE] = DOES_WRITE,
+		[IBV_WR_RDMA_WRITE_WITH_IMM] = DOES_WRITE | HAS_IMMEDIATE,
+		[IBV_WR_SEND] = DOES_SEND,
+		[IBV_WR_SEND_WITH_IMM] = DOES_SEND | HAS_IMMEDIATE,
+	};
+
+	request->traits =
+		traits[wr->opcode] | (wr->send_flags & IBV_SEND_SOLICITED ? IS_SOLICITED : 0);
+	request->imm = request->traits & HAS_IMMEDIATE ? wr->imm_data : 0;
+	request->address = wr->wr.rdma.remote_addr;
+	request->rkey = wr->wr.rdma.rkey;
+	request->is_signalled = qp->sq.signal_all || (wr->send_flags & IBV_SEND_SIGNALED);
+	request->length = 0;
+	request->data[1] = (struct iovec){ 0 };
+	return find_short_piece(qp, wr, 0, request) &&
+	       (wr->num_sge == 1 || find_short_piece(qp, wr, 1, request)) &&
+	       (!(wr->send_flags & IBV_SEND_INLINE) || request->length <= qp->sq.max_inline);
 }
 
 bool requester_post_fast(struct qp *qp, const struct ibv_send_wr *wr)
 {
 	struct sq *sq = &qp->sq;
+	struct short_request request;
 
-	if (!is_short(qp, wr))
+	if (!is_short(qp, wr) || !describe_short(qp, wr, &request))
 		return false;
-
-	struct short_request request = { { find_short_data(qp, wr), wr->sg_list->length },
-					 wr->wr.rdma.remote_addr,
-					 wr->wr.rdma.rkey,
-					 wr->opcode == IBV_WR_SEND };
-	bool is_signalled = sq->signal_all || (wr->send_flags & IBV_SEND_SIGNALED);
-
-	if (is_signalled && unlikely(sq->has_deferred_write))
-		return false;
-	if (is_signalled)
+	if (request.is_signalled)
 		requester_note_start(qp);
-	if (!request.data.iov_base || !qp->hca->transport->run_fast(qp, &request))
+	if (!qp->hca->transport->run_fast(qp, &request))
 		return false;
 	sq->psn = (sq->psn + 1) & PSN_MASK;
 	sq->next = ++sq->tail;
-	if (is_signalled)
-		sq_report(qp, wr->wr_id, request.is_send ? IBV_WC_SEND : IBV_WC_RDMA_WRITE,
-			  request.data.iov_len, IBV_WC_SUCCESS, sq->next);
+	if (request.is_signalled)
+		sq_report(qp, wr->wr_id,
+			  request.traits & DOES_SEND ? IBV_WC_SEND : IBV_WC_RDMA_WRITE,
+			  request.length, IBV_WC_SUCCESS, sq->next);
 	return true;
 }

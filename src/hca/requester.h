@@ -14,7 +14,8 @@
 
 /*
  * Carries out and completes a request without queueing it, if it is a struct short_request and the
- * queue is empty. Otherwise it returns false, having refused nothing.
+ * queue is empty. Otherwise it returns false, having refused nothing. The caller then has to queue
+ * the request, which may have been delivered already.
  */
 bool requester_post_fast(struct qp *qp, const struct ibv_send_wr *wr);
 

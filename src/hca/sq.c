@@ -278,6 +278,7 @@ int sq_add(struct qp *qp, const struct ibv_send_wr *wr, const struct ibv_ah_attr
 			      (wr->send_flags & IBV_SEND_SOLICITED ? IS_SOLICITED : 0) |
 			      (wr->send_flags & IBV_SEND_FENCE ? IS_FENCED : 0);
 	wqe->request.offset = wqe->request.rest = 0;
+	wqe->request.packets = 1; /* until it is checked, which one from the fast path is not */
 	wqe->request.imm = operation->traits & (HAS_IMMEDIATE | INVALIDATES) ? wr->imm_data : 0;
 	if (unlikely(operation->traits & IS_LOCAL)) {
 		wqe->request.length = wqe->request.packets = 0;

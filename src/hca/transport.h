@@ -54,7 +54,8 @@ struct transport {
 	void (*run)(struct qp *qp);
 	/*
 	 * Optional. Carries out a request that no WQE is ahead of, if all is well and it need not
-	 * wait. Otherwise it returns false, and the request is queued.
+	 * wait. Otherwise it returns false, and the request is queued. If it has been delivered all
+	 * the same, sq.progress says so.
 	 */
 	bool (*run_fast)(struct qp *qp, const struct short_request *request);
 	/* A transition is in force, and the send queue has not been run since. */

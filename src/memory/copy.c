@@ -50,6 +50,18 @@ bool payload_gather(void *to, const struct iovec *from, size_t offset, size_t le
 	return payload_stage(from, offset, to, length, true, &guard) == STEP_DONE;
 }
 
+NOINLINE enum step payload_stream(char *to, const struct iovec *from, size_t offset, size_t length,
+				  struct guard *guard)
+{
+	struct iovec pieces[SGE_MAX + 2];
+	unsigned count = iov_slice(from, offset, length, pieces);
+	enum step step = STEP_DONE;
+
+	for (unsigned i = 0; i < count && step == STEP_DONE; to += pieces[i++].iov_len)
+		step = guarded_stream(to, pieces[i].iov_base, pieces[i].iov_len, guard);
+	return step;
+}
+
 bool payload_scatter(const struct iovec *to, size_t offset, const void *from, size_t length)
 {
 	struct guard guard = guard_none();

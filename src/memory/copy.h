@@ -161,4 +161,9 @@ static inline enum step payload_stage(const struct iovec *list, size_t offset, c
 bool payload_gather(void *to, const struct iovec *from, size_t offset, size_t length);
 bool payload_scatter(const struct iovec *to, size_t offset, const void *from, size_t length);
 
+/* Gathers by guarded_stream(). That pays from STREAMED_MIN bytes on. */
+#define STREAMED_MIN (8 * KIB)
+enum step payload_stream(char *to, const struct iovec *from, size_t offset, size_t length,
+			 struct guard *guard);
+
 #endif

@@ -130,7 +130,13 @@ int relay_push(struct relayed *relayed, const struct access *access, const struc
 	if (unlikely(is_full(relayed) ||
 		     at + access->length - relayed->payload_popped > RELAY_BUFFER))
 		return COPY_BUSY;
-	if (access->op == ACCESS_WRITE) {
+	if (access->op == ACCESS_WRITE && access->length >= STREAMED_MIN) {
+		struct guard guard = guard_none();
+
+		if (payload_stream(buffer + at % RELAY_BUFFER, data, offset, access->length,
+				   &guard) != STEP_DONE)
+			return COPY_LOCAL_FAULT;
+	} else if (access->op == ACCESS_WRITE) {
 		if (unlikely(!payload_gather(buffer + at % RELAY_BUFFER, data, offset,
 					     access->length)))
 			return COPY_LOCAL_FAULT;

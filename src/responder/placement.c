@@ -8,6 +8,7 @@
 /* How long a busy receiver is given to place a payload by itself, which is much cheaper. */
 #define POLLER_SPINS 32
 #define SPINS_PER_LOOK 8
+#define DELAY_UNIT 16 /* of placement_wait.delay, for one spin */
 
 bool placement_list(struct peer *owner, ref_t cq)
 {
@@ -175,12 +176,27 @@ NOINLINE int placement_catch_up_slowly(struct peer *owner)
 	return err;
 }
 
-bool placement_await(struct peer *owner, const struct cq_block *block, uint32_t end)
+/*
+ * A look that comes too early takes the cache line away from the receiver, which has to fetch it
+ * back in order to place. So the first look is put off for as long as earlier waits have needed.
+ */
+bool placement_await(struct peer *owner, const struct cq_block *block, struct placement_wait *wait,
+		     const struct cq_block *own)
 {
-	/* A look that comes too early takes the cache line away from the receiver as it places. */
-	for (unsigned i = 1; block && i <= POLLER_SPINS; i++) {
+	if (!block)
+		return !placement_catch_up(owner);
+	for (unsigned i = 0; i < wait->delay / DELAY_UNIT; i++)
 		cpu_relax();
-		if (i % SPINS_PER_LOOK == 0 && is_placed(block, end))
+	/* The peer has had its look at ours by now, and the next message may be on its way. */
+	prefetch_for_write(&own->placed);
+	if (is_placed(block, wait->end)) {
+		wait->delay -= !!wait->delay;
+		return true;
+	}
+	wait->delay = MIN(wait->delay + wait->delay / 8 + DELAY_UNIT, POLLER_SPINS * DELAY_UNIT);
+	for (unsigned i = 1; i <= POLLER_SPINS; i++) {
+		cpu_relax();
+		if (i % SPINS_PER_LOOK == 0 && is_placed(block, wait->end))
 			return true;
 	}
 	return !placement_catch_up(owner);

@@ -50,8 +50,18 @@ static inline int placement_catch_up(struct peer *owner)
 	return load_acquire(&owner->head->deferring_buckets) ? placement_catch_up_slowly(owner) : 0;
 }
 
-/* As that, but it is enough if those before @end in @block are placed. @block may be NULL. */
-bool placement_await(struct peer *owner, const struct cq_block *block, uint32_t end);
+/* What a sender keeps of its latest write with immediate. It starts as zeroes. */
+struct placement_wait {
+	uint32_t end; /* the position after its CQE */
+	uint32_t delay;
+};
+
+/*
+ * As placement_catch_up(), but it is enough if that write has been placed in @block, which may be
+ * NULL. @own is the CQ where the caller expects a reply.
+ */
+bool placement_await(struct peer *owner, const struct cq_block *block, struct placement_wait *wait,
+		     const struct cq_block *own);
 
 /*
  * For the owner: whether every thread that was placing a payload before this call has finished,

@@ -293,12 +293,18 @@ static COLD enum outcome overrun(struct hold *hold)
 	return answer(hold->arrival, OUTCOME_OPERATION_ERROR, "the peer's CQ is full");
 }
 
-/* The CQE of a plain send. */
-static inline struct cqe_fields describe_send(const struct hold *hold, const struct origin *origin,
-					      uint32_t length)
+/* The CQE of a request on a connection that has succeeded. */
+static inline struct cqe_fields describe_success(const struct hold *hold,
+						 const struct origin *origin, unsigned traits,
+						 uint32_t length, uint32_t imm)
 {
 	return (struct cqe_fields){ .qpn = hold->target->qpc.qpn,
 				    .length = length,
+				    .imm = imm,
+				    .flags = (traits & HAS_IMMEDIATE ? CQE_IMM : 0) |
+					     (traits & INVALIDATES ? CQE_INVALIDATED : 0) |
+					     (traits & DOES_WRITE ? CQE_WRITE : 0) |
+					     (traits & IS_SOLICITED ? CQE_SOLICITED : 0),
 				    .source = (uint32_t)origin->sl << 24 | origin->qpn,
 				    .slot = hold->credit.slot,
 				    .slid = origin->lid,
@@ -310,18 +316,14 @@ static inline struct cqe_fields describe(const struct hold *hold, enum ibv_wc_st
 {
 	const struct request *request = hold->arrival->request;
 	const struct origin *origin = hold->arrival->origin;
-	struct cqe_fields entry = describe_send(hold, origin, request->length);
+	struct cqe_fields entry =
+		describe_success(hold, origin, request->traits, request->length, request->imm);
 
 	if (unlikely(hold->connection != hold->target))
 		entry.source = (entry.source & ~QPN_MASK) | hold->connection->qpc.qpn;
-	entry.imm = request->imm;
 	entry.status = status;
-	entry.flags = (origin->has_grh ? CQE_GRH : 0) |
-		      (bytes_skipped(hold->arrival) ? CQE_SKIP_GRH : 0) |
-		      (request->traits & HAS_IMMEDIATE ? CQE_IMM : 0) |
-		      (request->traits & INVALIDATES ? CQE_INVALIDATED : 0) |
-		      (request->traits & DOES_WRITE ? CQE_WRITE : 0) |
-		      (request->traits & IS_SOLICITED ? CQE_SOLICITED : 0);
+	entry.flags |=
+		(origin->has_grh ? CQE_GRH : 0) | (bytes_skipped(hold->arrival) ? CQE_SKIP_GRH : 0);
 	return entry;
 }
 
@@ -367,6 +369,19 @@ static NOINLINE enum outcome finish(struct hold *hold, enum ibv_wc_status status
 	return status == IBV_WC_LOC_LEN_ERR ? OUTCOME_INVALID_REQUEST : OUTCOME_OPERATION_ERROR;
 }
 
+static inline enum step stage(char *to, const struct iovec *data, uint32_t length,
+			      struct guard *guard)
+{
+	if (likely(length <= CQ_PAYLOAD_MAX))
+		return payload_stage(data, 0, to, length, true, guard);
+
+	struct guard copy = *guard; /* see guard_after_restart() */
+	enum step step = payload_stream(to, data, 0, length, &copy);
+
+	*guard = copy;
+	return step;
+}
+
 /*
  * Completes a receive with @length bytes alongside. Returns false if there is no room for that,
  * or if the payload cannot be read.
@@ -386,7 +401,7 @@ static inline bool complete_with_payload(struct hold *hold, struct cqe_fields en
 	char *to = is_inline ? cqe->data : cq_take_payload(cq, guard, length);
 	struct cqe_header header = cq_header(cq, &entry);
 
-	if (unlikely(!to || payload_stage(data, 0, to, length, true, guard) != STEP_DONE))
+	if (unlikely(!to || stage(to, data, length, guard) != STEP_DONE))
 		return false;
 	publish(hold, cqe, &entry, &header);
 	return true;
@@ -409,24 +424,31 @@ static inline bool may_defer(struct hold *hold)
  * The rkey is checked again under the lock, which ibv_dereg_mr() waits for. An MR whose pages may
  * be missing is left out, since the requester would not learn of that.
  */
+static inline bool may_defer_write(const struct target *target, const struct write_address *to,
+				   uint32_t length)
+{
+	struct access access = { .key = to->rkey,
+				 .pd = to->pd,
+				 .rights = IBV_ACCESS_REMOTE_WRITE,
+				 .length = length,
+				 .iova = to->iova };
+	struct grant grant;
+
+	return target->cq.block->is_busy_polled && length - 1 < CQ_PAYLOAD_MAX - sizeof(*to) &&
+	       !key_check(target->peer, &access, &grant) &&
+	       !(grant.region.access & IBV_ACCESS_ON_DEMAND) && !grant.region.backing;
+}
+
 static inline bool defer_write(struct hold *hold)
 {
 	const struct request *request = hold->arrival->request;
 	struct progress *progress = hold->arrival->progress;
 	const struct target *target = hold->target;
 	struct write_address to = { request->remote.address, request->remote.key, target->qpc.pd };
-	struct access access = { .key = to.rkey,
-				 .pd = to.pd,
-				 .rights = IBV_ACCESS_REMOTE_WRITE,
-				 .length = request->length,
-				 .iova = to.iova };
 	struct iovec data[SGE_MAX + 2];
-	struct grant grant;
 
-	if (!hold->arrival->origin->awaits_placement || !target->cq.block->is_busy_polled ||
-	    request->length - 1 >= CQ_PAYLOAD_MAX - sizeof(to) || progress->moved ||
-	    key_check(target->peer, &access, &grant) ||
-	    (grant.region.access & IBV_ACCESS_ON_DEMAND) || grant.region.backing)
+	if (!hold->arrival->origin->awaits_placement || progress->moved ||
+	    !may_defer_write(target, &to, request->length))
 		return false;
 	data[0] = (struct iovec){ &to, sizeof(to) };
 	iov_slice(request->data, 0, request->length, data + 1);
@@ -436,6 +458,25 @@ static inline bool defer_write(struct hold *hold)
 		return false;
 	progress->is_deferred = hold->is_final;
 	return true;
+}
+
+/*
+ * Whether a send that is not short should travel with its CQE all the same. Its copy holds the CQ's
+ * lock, so it does only if the last CQE was this QP's too.
+ */
+static NOINLINE bool is_worth_streaming(struct hold *hold, const struct receive *receive)
+{
+	const struct arrival *arrival = hold->arrival;
+	const struct target *target = hold->target;
+	const struct ibv_sge *sge = receive->sge;
+	struct access access = { .key = sge->lkey, .pd = target->qpc.rq.pd, .iova = sge->addr };
+	struct grant grant;
+
+	return arrival->origin->awaits_placement && !arrival->progress->moved &&
+	       arrival->request->length <= MIN(CQ_STREAMED_MAX, target->cq.payload_size / 4) &&
+	       target->cq.block->filling == target->ref && target->peer != hold->local->self &&
+	       target->cq.block->is_busy_polled && !key_check(target->peer, &access, &grant) &&
+	       !grant.region.backing;
 }
 
 /* Keeps other senders away from the receive in hand until it is complete. */
@@ -461,7 +502,9 @@ static inline enum outcome admit_held(struct hold *hold, struct receive *receive
 						 request->data, request->length)))
 			return OUTCOME_DONE;
 		status = read_receive(hold, receive);
-		if (status == IBV_WC_SUCCESS && portable && !vouched_for &&
+		if (status == IBV_WC_SUCCESS &&
+		    (request->length > CQ_PAYLOAD_MAX ? is_worth_streaming(hold, receive) :
+							portable && !vouched_for) &&
 		    is_own_memory(hold->target, receive) &&
 		    complete_with_payload(hold, describe(hold, IBV_WC_SUCCESS), request->data,
 					  request->length))
@@ -493,24 +536,57 @@ enum outcome receive_admit(const struct arrival *arrival, struct receive *receiv
 	return outcome;
 }
 
+static inline bool take_fresh_receive(struct hold *hold)
+{
+	const struct qp_block *block = hold->target->block;
+	union recv_taken taken = { .word = load_relaxed(&block->taken) };
+
+	return likely(taken.count == block->done) && likely(take_new(hold, taken) == OUTCOME_DONE);
+}
+
+static inline struct cqe_fields describe_short(const struct hold *hold, const struct origin *origin,
+					       const struct short_request *request)
+{
+	return describe_success(hold, origin, request->traits, request->length, request->imm);
+}
+
 bool receive_fast(struct target *target, const struct origin *origin, uint32_t psn,
-		  const struct iovec *data)
+		  const struct short_request *request)
 {
 	struct hold hold;
-	uint32_t length = data->iov_len;
 
 	if (unlikely(hold_lock(&hold, target, target, psn, (psn + 1) & PSN_MASK) != OUTCOME_DONE))
 		return false;
 
-	union recv_taken taken = { .word = load_relaxed(&target->block->taken) };
-	bool is_done = likely(target->cq.block->is_busy_polled) &&
-		       likely(taken.count == target->block->done) &&
-		       likely(take_new(&hold, taken) == OUTCOME_DONE) &&
-		       likely(credit_covers(&hold, length)) &&
-		       likely(complete_with_payload(&hold, describe_send(&hold, origin, length),
-						    data, length));
+	bool is_done = likely(target->cq.block->is_busy_polled) && take_fresh_receive(&hold) &&
+		       likely(credit_covers(&hold, request->length)) &&
+		       likely(complete_with_payload(&hold, describe_short(&hold, origin, request),
+						    request->data, request->length));
 
 	return hold_end(&hold, OUTCOME_DONE) == OUTCOME_DONE && is_done;
+}
+
+bool receive_write_fast(struct target *target, const struct origin *origin, uint32_t psn,
+			const struct short_request *request, uint32_t *deferred_end)
+{
+	struct write_address to = { request->address, request->rkey, target->qpc.pd };
+	const struct iovec data[] = { { &to, sizeof(to) }, request->data[0], request->data[1] };
+	struct hold hold;
+
+	if (unlikely(!(target->qpc.access & IBV_ACCESS_REMOTE_WRITE) ||
+		     hold_lock(&hold, target, target, psn, (psn + 1) & PSN_MASK) != OUTCOME_DONE))
+		return false;
+
+	uint32_t end = load_relaxed(&target->cq.block->tail) + 1;
+	bool is_done = likely(may_defer_write(target, &to, request->length)) &&
+		       take_fresh_receive(&hold) &&
+		       likely(complete_with_payload(&hold, describe_short(&hold, origin, request),
+						    data, sizeof(to) + request->length));
+
+	if (hold_end(&hold, OUTCOME_DONE) != OUTCOME_DONE || !is_done)
+		return false;
+	*deferred_end = end;
+	return true;
 }
 
 static enum outcome reserve_held(struct hold *hold)

@@ -19,11 +19,14 @@ struct receive {
 enum outcome receive_admit(const struct arrival *arrival, struct receive *receive, bool *held);
 
 /*
- * All three steps, for a plain send of one packet on RC whose payload can travel with its CQE. If
- * it returns false, it may leave a receive reserved.
+ * All three steps, for a short send whose payload can travel with its CQE. If it returns false, it may
+ * leave a receive reserved.
  */
 bool receive_fast(struct target *target, const struct origin *origin, uint32_t psn,
-		  const struct iovec *data);
+		  const struct short_request *request);
+/* The same for a write with immediate. It sets *@deferred_end as progress.deferred_end is. */
+bool receive_write_fast(struct target *target, const struct origin *origin, uint32_t psn,
+			const struct short_request *request, uint32_t *deferred_end);
 
 /*
  * For a send that has something to do before it may complete: takes a receive and checks it.

@@ -66,12 +66,21 @@ static inline bool is_atomic(const struct request *request)
 	return (request->traits & DOES_ATOMIC) || request->opcode == WR_ATOMIC_WRITE;
 }
 
-/* The commonest request: a plain send or RDMA write on RC, with one SGE. */
+static inline bool is_write_with_immediate(unsigned traits)
+{
+	return (traits & (DOES_WRITE | HAS_IMMEDIATE)) == (DOES_WRITE | HAS_IMMEDIATE);
+}
+
+#define SHORT_SGES 2 /* such as a header and its payload */
+
+/* The commonest request: a send or an RDMA write on RC, with immediate or without. */
 struct short_request {
-	struct iovec data;
+	struct iovec data[SHORT_SGES];
+	uint64_t length;
 	uint64_t address;
-	uint32_t rkey;
-	bool is_send;
+	uint32_t rkey, imm;
+	unsigned traits;
+	bool is_signalled;
 };
 
 enum outcome {

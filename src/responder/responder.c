@@ -372,14 +372,14 @@ static inline bool write_fast(const struct target *target, uint32_t psn,
 				 .pd = target->qpc.pd,
 				 .rights = IBV_ACCESS_REMOTE_WRITE,
 				 .qpn = target->qpc.qpn,
-				 .length = request->data.iov_len,
+				 .length = request->length,
 				 .iova = request->address };
 
 	if (!(target->qpc.access & access.rights) || placement_catch_up(target->peer) ||
 	    !dma_claim(&dma))
 		return false;
 
-	bool is_done = mr_write_fast(&dma, &access, &request->data);
+	bool is_done = mr_write_fast(&dma, &access, request->data);
 
 	if (is_done)
 		store_relaxed(&target->block->expected_psn, (psn + 1) & PSN_MASK);
@@ -388,13 +388,16 @@ static inline bool write_fast(const struct target *target, uint32_t psn,
 }
 
 bool responder_run_fast(struct target *target, const struct origin *origin, uint32_t psn,
-			const struct short_request *request)
+			const struct short_request *request, uint32_t *deferred_end)
 {
 	if (unlikely(psn != load_relaxed(&target->block->expected_psn) ||
 		     (target->state_word & (STATE_MASK | STATE_ESTABLISHED)) == IBV_QPS_RTR))
 		return false;
-	return request->is_send ? receive_fast(target, origin, psn, &request->data) :
-				  write_fast(target, psn, request);
+	if (request->traits & DOES_SEND)
+		return receive_fast(target, origin, psn, request);
+	if (request->traits & HAS_IMMEDIATE)
+		return receive_write_fast(target, origin, psn, request, deferred_end);
+	return write_fast(target, psn, request);
 }
 
 bool responder_admits_plainly(const struct target *target, const struct origin *origin,

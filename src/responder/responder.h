@@ -37,7 +37,7 @@ enum outcome responder_run(const struct arrival *arrival);
  * returns false, and leaves the decision to responder_run().
  */
 bool responder_run_fast(struct target *target, const struct origin *origin, uint32_t psn,
-			const struct short_request *request);
+			const struct short_request *request, uint32_t *deferred_end);
 /*
  * Whether an RDMA write or read on RC would be admitted with no more ado, leaving its PSN aside. If
  * so, this gives its access and what its rkey allows.

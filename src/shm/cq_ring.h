@@ -20,6 +20,8 @@
 
 /* Above this, one copy by the kernel beats two through the ring. */
 #define CQ_PAYLOAD_MAX (16 * KIB)
+/* Up to here they still pay if the first goes past the caches: see guarded_stream(). */
+#define CQ_STREAMED_MAX (64 * KIB)
 
 /* A CQ as this process has it mapped. */
 struct cq_view {

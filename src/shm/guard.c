@@ -86,12 +86,40 @@ NOINLINE enum step guarded_copy_long(void *to, const void *from, size_t length, 
 	struct stretch left = { to, from, length };
 	enum step step;
 
+	/* Starting a string instruction costs more than all of such a copy. */
+	if (length > 16 && length <= 32 &&
+	    sequence_copy_words(to, from, MAX(length - 16, 8), guard) == STEP_DONE) {
+		left = (struct stretch){ left.to + length - 16, left.from + length - 16, 16 };
+		length = left.length;
+		if (sequence_copy_words(left.to, left.from, length, guard) == STEP_DONE)
+			return STEP_DONE;
+	}
 	while (unlikely((step = sequence_copy(&left, guard)) == STEP_RESTARTED)) {
 		if (left.length == length)
 			*guard = guard_after_restart(*guard);
 		length = left.length;
 	}
 	return step;
+}
+
+enum step guarded_stream(char *to, const char *from, size_t length, struct guard *guard)
+{
+#ifdef HAVE_STREAMING
+	size_t head = MIN(-(uintptr_t)to % CACHE_LINE, length), tail = (length - head) % CACHE_LINE;
+	struct stretch left = { to + head, from + head, length - head - tail };
+	enum step step = head ? guarded_copy(to, from, head, guard) : STEP_DONE;
+
+	while (left.length && (step == STEP_DONE || step == STEP_RESTARTED)) {
+		size_t before = left.length;
+
+		step = sequence_stream(&left, guard);
+		if (step == STEP_RESTARTED && left.length == before)
+			*guard = guard_after_restart(*guard);
+	}
+	return step == STEP_DONE && tail ? guarded_copy(left.to, left.from, tail, guard) : step;
+#else
+	return guarded_copy(to, from, length, guard);
+#endif
 }
 
 struct guard guard_none(void)

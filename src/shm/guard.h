@@ -90,6 +90,12 @@ static inline enum step guarded_copy(void *to, const void *from, size_t length, 
 	return step;
 }
 
+/*
+ * The same into a ring that another processor empties. Taking the cache lines back from that one
+ * can cost several times the copy, so this goes past the caches. It may store a byte twice.
+ */
+enum step guarded_stream(char *to, const char *from, size_t length, struct guard *guard);
+
 /* A guard that nobody can cancel, for a copy that only has to survive a fault. */
 struct guard guard_none(void);
 

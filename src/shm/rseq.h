@@ -117,6 +117,36 @@ static inline enum step sequence_copy(struct stretch *left, const struct guard *
 	return step;
 }
 
+#define HAVE_STREAMING 1
+
+/*
+ * As sequence_copy(), but past the caches, and for whole cache lines at @left->to. Starting again
+ * may repeat the stores to one line.
+ */
+static inline enum step sequence_stream(struct stretch *left, const struct guard *guard)
+{
+	char *to = left->to + left->length;
+	const char *from = left->from + left->length;
+	ptrdiff_t at = -(ptrdiff_t)left->length;
+	unsigned step;
+
+	__asm__ volatile(SEQUENCE("8: movdqu (%[from], %[at]), %%xmm0\n"
+				  "movdqu 16(%[from], %[at]), %%xmm1\n"
+				  "movdqu 32(%[from], %[at]), %%xmm2\n"
+				  "movdqu 48(%[from], %[at]), %%xmm3\n"
+				  "movntdq %%xmm0, (%[to], %[at])\n"
+				  "movntdq %%xmm1, 16(%[to], %[at])\n"
+				  "movntdq %%xmm2, 32(%[to], %[at])\n"
+				  "movntdq %%xmm3, 48(%[to], %[at])\n"
+				  "addq $64, %[at]\n"
+				  "jnz 8b") "sfence"
+			 : "=&a"(step), [at] "+&r"(at)
+			 : GUARD_OPERANDS(guard), [to] "r"(to), [from] "r"(from)
+			 : "xmm0", "xmm1", "xmm2", "xmm3", "cc", "memory");
+	*left = (struct stretch){ to + at, from + at, -at };
+	return at ? step : STEP_DONE;
+}
+
 static inline char *thread_pointer(void)
 {
 	char *pointer;

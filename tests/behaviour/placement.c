@@ -3,6 +3,8 @@
  * A send is in memory before whatever follows it, whether or not its completion has been polled.
  * Each test runs with a receiver that has been idle, and with one that has just polled busily.
  */
+#include <arpa/inet.h>
+
 #include "support/path.h"
 
 #define FOLLOWER_MARK 7U
@@ -326,4 +328,90 @@ static void echo_unpolled(struct trial *trial)
 COMMON_TEST(a_receiver_can_pass_a_message_on_before_it_polls)
 {
 	try_services_up_to(BY_RC, echo_unpolled);
+}
+
+/* Its two SGEs are in the opposite order in the buffer, and neither is aligned. */
+static void post_in_two_parts(struct end *sender, enum ibv_wr_opcode opcode, uint32_t length,
+			      unsigned flags)
+{
+	const struct span spans[] = { { 2 * ELSEWHERE + 5, 1 }, { 3, length - 1 } };
+
+	fill(sender, spans[0].at, spans[0].length, length);
+	fill(sender, spans[1].at, spans[1].length, length + 1);
+	post(sender, opcode, .id = FIRST, .spans = spans, .span_count = 2, .flags = flags,
+	     .immediate = length, .remote_at = 1);
+}
+
+static long arm_for_solicited(struct end *end, void *unused)
+{
+	(void)unused;
+	return ibv_req_notify_cq(end->cq, 1);
+}
+
+static long is_notified(struct end *end, void *within)
+{
+	return take_notification(end, *(int64_t *)within);
+}
+
+static void check_gathered(enum ibv_wr_opcode opcode, uint32_t length, unsigned flags)
+{
+	struct pair pair = pair_connected(.sges = 2, .max_inline = 64);
+	struct end *sender = pair.near, *receiver = pair.far;
+	int64_t within = flags & IBV_SEND_SOLICITED ? PATIENCE : 0;
+
+	scenario("%s of %u bytes, with the flags %#x", opcode_name(opcode), length, flags);
+	require_equal(end_call(receiver, arm_for_solicited, NULL, 0), 0);
+	warm_up(sender, receiver);
+	receive(receiver, .id = LAST, .at = 1, .length = length);
+	post_in_two_parts(sender, opcode, length, flags);
+	expect_success(sender, FIRST);
+
+	struct ibv_wc wc = expect_success(receiver, LAST);
+
+	assert_int_equal(wc.opcode, opcode == IBV_WR_RDMA_WRITE_WITH_IMM ?
+					    IBV_WC_RECV_RDMA_WITH_IMM :
+					    IBV_WC_RECV);
+	assert_int_equal(wc.byte_len, length);
+	assert_int_equal(wc.wc_flags, opcode == IBV_WR_SEND ? 0 : IBV_WC_WITH_IMM);
+	assert_true(opcode == IBV_WR_SEND || ntohl(wc.imm_data) == length);
+	expect_bytes(receiver, 0, 1, BLANK);
+	expect_bytes(receiver, 1, length, length);
+	expect_bytes(receiver, 1 + length, 100, BLANK);
+	assert_int_equal(end_call(receiver, is_notified, &within, sizeof(within)), !!within);
+	expect_delivery(sender, receiver);
+	ends_close();
+}
+
+TEST(a_busy_receiver_gets_gathered_messages_with_their_immediate_data_and_events)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_SEND_WITH_IMM,
+						      IBV_WR_RDMA_WRITE_WITH_IMM };
+	static const uint32_t sizes[] = {
+		2, 17, 32, 33, 1000, 16 * KIB + 1, 64 * KIB - 7, 64 * KIB
+	};
+
+	for (size_t i = 0; i < COUNT(opcodes); i++)
+		for (size_t j = 0; j < COUNT(sizes); j++)
+			check_gathered(
+				opcodes[i], sizes[j],
+				(random_below(2) ? IBV_SEND_SOLICITED : 0) |
+					(sizes[j] < 64 && random_below(2) ? IBV_SEND_INLINE : 0));
+}
+
+TEST(a_bad_key_fails_a_short_request_to_a_busy_receiver)
+{
+	for (int is_remote = 0; is_remote < 2; is_remote++) {
+		struct pair pair = pair_connected(.sges = 2);
+		const struct span spans[] = { { 0, 1 },
+					      { is_remote ? 1 : pair.near->spec.bytes, 8 } };
+
+		warm_up(pair.near, pair.far);
+		fill(pair.near, 0, 9, 1);
+		receive(pair.far);
+		post(pair.near, IBV_WR_RDMA_WRITE_WITH_IMM, .spans = spans, .span_count = 2,
+		     .rkey = pair.far->self.rkey ^ is_remote);
+		expect_completion(pair.near, 0,
+				  is_remote ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_PROT_ERR);
+		expect_bytes(pair.far, 0, 9, BLANK);
+	}
 }

@@ -18,6 +18,10 @@
 
 static _Atomic uint64_t word = 1;
 
+static void ignore_signal(UNUSED int number)
+{
+}
+
 TEST(a_copy_of_any_length_and_alignment_changes_just_its_bytes)
 {
 	char from[LONGEST + ALIGNMENTS], to[LONGEST + 2 * ALIGNMENTS], expected[sizeof(to)];
@@ -37,6 +41,30 @@ TEST(a_copy_of_any_length_and_alignment_changes_just_its_bytes)
 			assert_memory_equal(to, expected, sizeof(to));
 		}
 	}
+}
+
+TEST(a_streamed_copy_changes_just_its_bytes_however_it_is_interrupted)
+{
+	static char from[16 * KIB], to[sizeof(from) + 2 * CACHE_LINE], expected[sizeof(to)];
+
+	for (size_t i = 0; i < sizeof(from); i++)
+		from[i] = (char)(1 + i % 251);
+	signal(SIGALRM, ignore_signal);
+	ualarm(200, 200);
+	for (unsigned round = 0; round < 5000; round++) {
+		_Atomic uint64_t own_word = 1;
+		struct guard guard = guard_for(&own_word, 1);
+		size_t length = random_below(round % 2 ? LONGEST : sizeof(from) - ALIGNMENTS);
+		size_t offset = 1 + random_below(CACHE_LINE);
+		const char *source = from + random_below(ALIGNMENTS);
+
+		memset(to, 0, sizeof(to));
+		memset(expected, 0, sizeof(expected));
+		memcpy(expected + offset, source, length);
+		assert_int_equal(guarded_stream(to + offset, source, length, &guard), STEP_DONE);
+		assert_true(!memcmp(to, expected, sizeof(to)));
+	}
+	ualarm(0, 0);
 }
 
 TEST(a_store_has_the_size_of_its_target)
@@ -64,6 +92,7 @@ TEST(nothing_is_stored_once_the_word_has_changed)
 	assert_false(guarded_store(to, 1, &guard));
 	for (size_t length = 0; length <= LONGEST; length++)
 		assert_int_equal(guarded_copy(to, from, length, &guard), STEP_CANCELLED);
+	assert_int_equal(guarded_stream((char *)to, (char *)from, LONGEST, &guard), STEP_CANCELLED);
 	assert_memory_equal(to, zeros, sizeof(to));
 }
 
@@ -78,6 +107,7 @@ static void expect_faults_at(char *hole)
 
 		assert_int_equal(guarded_copy(last_is_bad, bytes, length, &guard), STEP_FAULTED);
 		assert_int_equal(guarded_copy(bytes, last_is_bad, length, &guard), STEP_FAULTED);
+		assert_int_equal(guarded_stream(bytes, last_is_bad, length, &guard), STEP_FAULTED);
 		assert_false(safe_copy(last_is_bad, bytes, length));
 		assert_true(safe_copy(bytes, hole - length, length));
 	}
@@ -175,6 +205,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_copy_of_any_length_and_alignment_changes_just_its_bytes),
+		cmocka_unit_test(a_streamed_copy_changes_just_its_bytes_however_it_is_interrupted),
 		cmocka_unit_test(a_store_has_the_size_of_its_target),
 		cmocka_unit_test(nothing_is_stored_once_the_word_has_changed),
 		cmocka_unit_test(a_fault_is_the_result_of_its_step),

@@ -215,24 +215,49 @@ FLATTEN enum outcome deliver(struct qp *qp, const struct request *request,
 					send_connected(qp, request, progress);
 }
 
+bool deliver_await_placement(struct qp *qp)
+{
+	struct direct_qp *direct = direct_of(qp);
+	const struct target *target = &direct->path.target;
+
+	qp->sq.has_deferred_write =
+		target->peer && !placement_await(target->peer, target->cq.block, &direct->deferred,
+						 qp->recv_cq->view.block);
+	return !qp->sq.has_deferred_write;
+}
+
+/* Returns whether a signalled request may complete. If not, it is left to wait in the queue. */
+static NOINLINE bool may_complete(struct qp *qp)
+{
+	if (deliver_await_placement(qp))
+		return true;
+	qp->sq.progress.is_delivered = true;
+	qp->hca->awaiting_peers++;
+	return false;
+}
+
 FLATTEN bool deliver_fast(struct qp *qp, const struct short_request *request)
 {
-	struct path *path = &direct_of(qp)->path;
+	struct direct_qp *direct = direct_of(qp);
+	struct path *path = &direct->path;
 
 	/* The responder checks that the target is current, under its lock or its DMA slot. */
-	if (unlikely(request->data.iov_len - 1 >= path->short_max ||
+	if (unlikely(request->length - 1 >= path->short_max ||
 		     path->epoch != load_acquire(qp->hca->client.subnet.epoch)))
 		return false;
-	if (!request->is_send && pipeline_is_due(&direct_of(qp)->pipeline))
+	if (!(request->traits & TAKES_RECEIVE) && pipeline_is_due(&direct->pipeline))
 		return false;
-	if (!responder_run_fast(&path->target, &path->origin, qp->sq.psn, request))
+	if (!responder_run_fast(&path->target, &path->origin, qp->sq.psn, request,
+				&direct->deferred.end))
 		return false;
 
-	struct request counted = { .traits = request->is_send ? DOES_SEND : DOES_WRITE,
-				   .length = request->data.iov_len,
+	struct request counted = { .traits = request->traits,
+				   .length = request->length,
 				   .packets = 1 };
 
 	tally_request(path->tally, &(struct origin){ .type = IBV_QPT_RC }, &counted,
 		      qp->attr.ah_attr.is_global);
-	return true;
+	if (is_write_with_immediate(request->traits))
+		qp->sq.has_deferred_write = true;
+	return likely(!qp->sq.has_deferred_write) || !request->is_signalled || may_complete(qp);
 }

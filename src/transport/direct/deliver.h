@@ -3,6 +3,7 @@
 #ifndef SOFTIB_TRANSPORT_DIRECT_DELIVER_H
 #define SOFTIB_TRANSPORT_DIRECT_DELIVER_H
 
+#include "responder/placement.h"
 #include "transport/direct/path.h"
 #include "transport/direct/pipeline.h"
 
@@ -19,7 +20,7 @@ struct datagram_paths {
 struct direct_qp {
 	struct path path; /* of a connected QP */
 	struct pipeline pipeline;
-	uint32_t deferred_end; /* with sq.has_deferred_write: the position after it in its CQ */
+	struct placement_wait deferred;
 	struct datagram_paths *datagrams; /* of a UD QP */
 	struct iovec bounce; /* see transport/direct/bounce.h */
 };
@@ -31,6 +32,9 @@ static inline struct direct_qp *direct_of(const struct qp *qp)
 
 /* Takes the request as far as it can go without waiting. It is called again if need be. */
 enum outcome deliver(struct qp *qp, const struct request *request, struct progress *progress);
+
+/* Waits a little for sq.has_deferred_write to end. Returns whether it has. */
+bool deliver_await_placement(struct qp *qp);
 
 /* transport.run_fast() */
 bool deliver_fast(struct qp *qp, const struct short_request *request);

@@ -10,7 +10,6 @@
 #include "hca/qp_attr.h"
 #include "hca/requester.h"
 #include "memory/split.h"
-#include "responder/placement.h"
 #include "transport/choose.h"
 #include "transport/direct/bounce.h"
 #include "transport/direct/deliver.h"
@@ -73,20 +72,14 @@ static void direct_modified(struct qp *qp, const struct transition *transition)
 /* Whether the oldest WQE, which has been carried out, may complete. */
 static NOINLINE bool is_placed(struct qp *qp, const struct wqe *wqe)
 {
-	struct direct_qp *direct = direct_of(qp);
-	struct peer *peer = direct->path.target.peer;
 	struct sq *sq = &qp->sq;
 
 	if (sq->progress.is_deferred) {
 		sq->progress.is_deferred = false;
 		sq->has_deferred_write = true;
-		direct->deferred_end = sq->progress.deferred_end;
+		direct_of(qp)->deferred.end = sq->progress.deferred_end;
 	}
-	if (!wqe->signalled)
-		return true;
-	sq->has_deferred_write =
-		peer && !placement_await(peer, direct->path.target.cq.block, direct->deferred_end);
-	return !sq->has_deferred_write;
+	return !wqe->signalled || deliver_await_placement(qp);
 }
 
 static inline bool finish(struct qp *qp, const struct wqe *wqe, enum outcome outcome)
