@@ -7,7 +7,7 @@
 #include "transport/iwarp/rnic.h"
 #include "transport/proxy/proxy_qp.h"
 
-#define QUEUE_SIZE RELAY_BUFFER
+#define QUEUE_SIZE (512 * KIB)
 #define HANDSHAKE_TIME (10 * SEC) /* for a peer's request, and for its RTR */
 
 enum stream_state {
