@@ -92,7 +92,7 @@ static void copy_connection(struct qp_block *to, struct qp_block *from)
 	next->sender.wqe_size = own->sender.wqe_size;
 	next->sender.order = own->sender.order;
 	to->expected_psn = from->expected_psn;
-	to->may_lag_in_psn = true;
+	to->may_lag_in_psn = state_of(from->state_word) >= IBV_QPS_RTR;
 	to->key_fault = from->key_fault;
 	to->state_word = (version + STATE_VERSION) | (from->state_word & (STATE_VERSION - 1));
 }

@@ -100,7 +100,7 @@ bool rq_close(struct qp *qp)
 	bool report = qp_state(qp) == IBV_QPS_ERR && !client_is_disassociated(&qp->hca->client);
 
 	if (!cq_is_quiet(&qp->recv_cq->view, self) ||
-	    (qp->srq && !srq_is_quiet(qp->rq->view.srq, self)) || !dma_is_drained(self, 0, qp->ref))
+	    (qp->srq && !srq_is_quiet(qp->rq->view.srq, self)) || !dma_qp_is_drained(self, qp->ref))
 		return false;
 
 	cq_lock(qp->recv_cq);

@@ -211,7 +211,8 @@ static void revoke_key(struct hca *hca, struct mr *mr)
 		split_await(&hca->client);
 	for (unsigned steps = 0; !dma_is_drained(hca->client.self, mr->key, 0);)
 		backoff(&steps);
-	move_leave(&mr->span);
+	/* A program cannot tell when an MR is ended, and so cannot keep off its pages. */
+	move_leave(&mr->span, !mr->has_ended);
 }
 
 /* Another library's hook may deregister inside a bracket of hca/remap.h, which has the lock. */
@@ -237,6 +238,13 @@ static void withdraw(struct hca *hca, struct mr *mr)
 	object_remove(&mr->object);
 }
 
+int mr_check_not_ended(const struct mr *mr)
+{
+	if (!mr->has_ended)
+		return 0;
+	return hca_refuse(mr->object.context->hca, EINVAL, "the MR has been deregistered already");
+}
+
 int mr_fini(struct mr *mr)
 {
 	struct hca *hca = mr->object.context->hca;
@@ -244,7 +252,7 @@ int mr_fini(struct mr *mr)
 	if (hca->awaiting_peers && key_entry(&hca->keys, mr->key)->sender)
 		hca_catch_up(hca, NULL);
 	pthread_mutex_lock(&hca->lock);
-	int err = mw_close_region(mr);
+	int err = mr_check_not_ended(mr) ?: mw_close_region(mr);
 	if (!err)
 		withdraw(hca, mr);
 	pthread_mutex_unlock(&hca->lock);
@@ -258,8 +266,8 @@ void mr_end(struct mr *mr)
 	if (mw_close_region(mr))
 		return;
 	observe(context->hca, ending, mr);
-	withdraw(context->hca, mr);
 	mr->has_ended = true;
+	withdraw(context->hca, mr);
 	if (mr->allocation)
 		free(mr->allocation);
 	else
@@ -358,9 +366,17 @@ int mr_change(struct mr *mr, unsigned flags, struct pd *pd, void *address, size_
 	if (region.access & IBV_ACCESS_ZERO_BASED)
 		region.iova = 0;
 	pthread_mutex_lock(&hca->lock);
-	err = replace(hca, mr, pd, &region);
+	err = mr_check_not_ended(mr) ?: replace(hca, mr, pd, &region);
 	pthread_mutex_unlock(&hca->lock);
 	return err;
+}
+
+/* Only its owner can fetch such an MR's pages, and does so when they are needed. */
+static bool is_foreign_on_demand(const struct pd *pd, const struct ibv_sge *range, bool write)
+{
+	return range->length &&
+	       !key_check_sges(pd_hca(pd)->client.self, range, 1, pd->number,
+			       IBV_ACCESS_ON_DEMAND | (write ? IBV_ACCESS_LOCAL_WRITE : 0));
 }
 
 int mr_prefetch(struct pd *pd, const struct ibv_sge *range, unsigned advice, bool must)
@@ -376,6 +392,8 @@ int mr_prefetch(struct pd *pd, const struct ibv_sge *range, unsigned advice, boo
 	void *at = (void *)(uintptr_t)key_address(entry, range);
 
 	pthread_mutex_unlock(&hca->lock);
+	if (!is_allowed && is_foreign_on_demand(pd, range, write))
+		return 0;
 	if (!is_allowed)
 		return hca_refuse(hca, EFAULT,
 				  "key %#x is not that of an on-demand MR with this range, "

@@ -43,6 +43,8 @@ int mr_fini(struct mr *mr);
  * context.ended_mrs. The caller holds hca.lock.
  */
 void mr_end(struct mr *mr);
+/* Refuses with -EINVAL if it has been ended. */
+int mr_check_not_ended(const struct mr *mr);
 /* Leaves the MR to other processes. Once it has ended, @allocation, which holds it, is freed. */
 void mr_let_go(struct mr *mr, void *allocation);
 

@@ -47,6 +47,7 @@ struct qp {
 	bool peer_existed, loss_is_explained, hang_is_explained; /* see hca/explain.h */
 	_Atomic uint32_t follows; /* a QP's number, or 0; with the next, see hca/shared_qp.h */
 	struct list follower_link;
+	uint32_t followed_generation; /* whose events are in .events_reported; 0 at first */
 	struct list groups; /* multicast */
 	struct ibv_qp_cap asked; /* which may be less than it got */
 	struct checked_qp *checked; /* the observer's */

@@ -70,11 +70,22 @@ static int catch_up(struct qp *qp, struct target *owned)
 		err = target_open(owned, local, local->node, qp->follows);
 	if (err)
 		return err;
+	if (qp->followed_generation && qp->followed_generation != owned->qpc.generation)
+		qp->events_reported = 0;
+	qp->followed_generation = owned->qpc.generation;
 	qp->events_reported &= owned->state_word;
 	qp_raise_events(qp, owned->state_word);
 	if (owned->peer == local->self && owned->ref == qp->ref)
 		become_owner(qp, owned);
 	return 0;
+}
+
+static void take_news(struct qp *qp)
+{
+	struct target owned;
+
+	if (!catch_up(qp, &owned))
+		target_close(&owned);
 }
 
 /* Returns 0 and the owner's QP; -EALREADY if @qp is that; or another -errno. */
@@ -111,6 +122,7 @@ int shared_qp_follow(struct qp *qp, uint32_t qpn)
 		qp->follows = qpn;
 		qp->events_reported = events;
 		list_append(&hca->followers, &qp->follower_link);
+		take_news(qp);
 	}
 	pthread_mutex_unlock(&hca->lock);
 	if (events == -ENOENT)
@@ -175,6 +187,16 @@ static int ask_to_modify(struct peer *owner, uint32_t qpn, const struct ibv_qp_a
 	return result;
 }
 
+/* An owner may die between carrying an errand out and our reading its answer. */
+static bool has_moved(struct qp *qp, enum ibv_qp_state from, const struct ibv_qp_attr *wanted,
+		      unsigned mask)
+{
+	struct ibv_qp_attr now;
+
+	shared_qp_query(qp, &now);
+	return (mask & IBV_QP_STATE) && now.qp_state == wanted->qp_state && now.qp_state != from;
+}
+
 int shared_qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 {
 	struct target owned;
@@ -186,7 +208,8 @@ int shared_qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mas
 
 		err = ask_to_modify(owned.peer, qpn, attr, mask);
 		target_close(&owned);
-		if (!err)
+		if (!err ||
+		    (err == -ESRCH && has_moved(qp, state_of(owned.state_word), attr, mask)))
 			return 0;
 		if (err != -ESRCH)
 			return hca_refuse(qp->hca, -err,
@@ -218,12 +241,8 @@ void shared_qps_serve(struct hca *hca)
 	if (!is_asked && !hca->has_followed)
 		return;
 	pthread_mutex_lock(&hca->lock);
-	list_for_each(struct qp, qp, &hca->followers, follower_link) {
-		struct target owned;
-
-		if (!catch_up(qp, &owned))
-			target_close(&owned);
-	}
+	list_for_each(struct qp, qp, &hca->followers, follower_link)
+		take_news(qp);
 	if (is_asked)
 		run_errand(hca, errand);
 	pthread_mutex_unlock(&hca->lock);

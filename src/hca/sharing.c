@@ -6,6 +6,7 @@
 #include "hca/mr.h"
 #include "memory/foreign.h"
 #include "memory/window.h"
+#include "responder/placement.h"
 #include "shm/inventory.h"
 
 static struct key_entry *entry_of(const struct peer *owner, uint32_t key)
@@ -41,8 +42,10 @@ int sharing_revoke_mr(struct peer *owner, uint32_t key)
 {
 	if (has_bound_window(owner, key))
 		return client_refuse(owner->local, EBUSY, "the MR still has an MW bound to it");
+	placement_catch_up(owner); /* while the key is good for what has been admitted */
 	if (!atomic_compare_exchange_strong(&entry_of(owner, key)->key, &(uint32_t){ key }, 0))
 		return -ENOENT;
+	owner->head->recv_epoch++;
 	for (unsigned steps = 0; !dma_is_drained(owner, key, 0);)
 		backoff(&steps);
 	owner->head->revocations++;
@@ -113,7 +116,7 @@ int sharing_check_pd_unused(const struct pd *pd)
 {
 	const struct hca *hca = pd_hca(pd);
 	const struct peer *self = hca->client.self;
-	uint32_t cursor = 0;
+	struct sharer_cursor cursor = { 0 };
 	int err = 0;
 
 	for (struct peer *sharer; !err && (sharer = sharer_next(self, 0, &cursor));) {
@@ -125,5 +128,5 @@ int sharing_check_pd_unused(const struct pd *pd)
 					 sharer->entry->pid);
 		peer_put(sharer);
 	}
-	return err;
+	return err ? err : cursor.err;
 }

@@ -397,10 +397,10 @@ static inline int check_and_run(const struct dma *dma, const struct access *acce
 static NOINLINE int run_at_lender(struct dma dma, struct access access, const struct iovec *data,
 				  size_t offset)
 {
-	int n;
+	int n = foreign_forward(&dma, &access);
 
-	if (!foreign_forward(&dma, &access))
-		return COPY_REFUSED;
+	if (n)
+		return n == -ENOKEY ? COPY_REFUSED : COPY_BUSY;
 	if (dma_begin(&dma)) {
 		n = check_and_run(&dma, &access, data, offset);
 		dma_end(&dma);

@@ -4,18 +4,20 @@
 #include "memory/key_check.h"
 #include "memory/window.h"
 
-NOINLINE bool foreign_forward(struct dma *dma, const struct access *access)
+NOINLINE int foreign_forward(struct dma *dma, const struct access *access)
 {
 	struct peer *lender = NULL;
 	struct grant grant;
+	enum key_fault fault = key_check_shared(dma->peer, access, &grant, &lender);
 
-	key_check_shared(dma->peer, access, &grant, &lender);
 	if (!lender)
-		return false;
+		return fault == KEY_UNDECIDED ? -EAGAIN : -ENOKEY;
+	dma->qp_owner = dma->peer->id;
+	dma->owners_qp = dma->qp;
+	dma->qp = QP_ELSEWHERE;
 	dma->peer = lender;
-	dma->qp = 0; /* the state word stays that of the QP, which is in another arena */
 	dma->slot = NULL;
-	return true;
+	return 0;
 }
 
 /* The claim is read first, since a sharer publishes its key before it makes the next claim. */
@@ -33,7 +35,7 @@ static bool has_index(const struct peer *sharer, uint32_t key)
 bool foreign_claim_index(const struct peer *self, uint32_t key)
 {
 	bool is_free = true;
-	uint32_t cursor = 0;
+	struct sharer_cursor cursor = { 0 };
 
 	/* Sequentially consistent: of two that claim one index, at least one sees the other. */
 	self->head->claimed_index = key >> 8;
@@ -43,7 +45,7 @@ bool foreign_claim_index(const struct peer *self, uint32_t key)
 		is_free = sharer == self || !has_index(sharer, key);
 		peer_put(sharer);
 	}
-	return is_free;
+	return is_free && !cursor.err;
 }
 
 uint32_t foreign_alloc_key(const struct peer *self, struct keys *keys)

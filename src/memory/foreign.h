@@ -17,9 +17,10 @@
 
 /*
  * If the key of @access is foreign at dma->peer, makes @dma the same at its lender, where it has no
- * DMA slot yet. It then returns true, and the caller has to put dma->peer.
+ * DMA slot yet. It then returns 0, and the caller has to put dma->peer. Otherwise it gives
+ * -ENOKEY, or -EAGAIN if it cannot tell now.
  */
-bool foreign_forward(struct dma *dma, const struct access *access);
+int foreign_forward(struct dma *dma, const struct access *access);
 
 /*
  * Tells the other sharers that this process is about to use the index of @key. Returns false if one

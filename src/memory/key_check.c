@@ -23,6 +23,7 @@ static const struct {
 	[KEY_LACKS_REMOTE_ATOMIC] = OF_EITHER("the ", " lacks IBV_ACCESS_REMOTE_ATOMIC"),
 	[KEY_OUT_OF_BOUNDS] = OF_EITHER("the range is outside what the ", " covers"),
 	[KEY_NO_PAGES] = OF_EITHER("there are no pages behind the ", " at that address"),
+	[KEY_UNDECIDED] = OF_EITHER("the process that has the ", " cannot be mapped"),
 };
 
 const char *rkey_fault_text(enum key_fault fault)
@@ -100,7 +101,7 @@ static NOINLINE enum key_fault check_sharers(const struct peer *peer, const stru
 					     struct grant *grant, struct peer **lender,
 					     enum key_fault own_fault)
 {
-	uint32_t cursor = 0;
+	struct sharer_cursor cursor = { 0 };
 
 	for (struct peer *sharer; (sharer = sharer_next(peer, access->key, &cursor));) {
 		enum key_fault fault =
@@ -115,7 +116,7 @@ static NOINLINE enum key_fault check_sharers(const struct peer *peer, const stru
 		if (own_fault == KEY_UNKNOWN)
 			own_fault = fault;
 	}
-	return own_fault;
+	return cursor.err ? KEY_UNDECIDED : own_fault;
 }
 
 enum key_fault key_check_shared(const struct peer *peer, const struct access *access,
@@ -149,6 +150,8 @@ enum key_fault key_check_sges(const struct peer *owner, const struct ibv_sge *sg
 		struct grant grant;
 
 		fault = access.length ? key_check_shared(owner, &access, &grant, NULL) : KEY_OK;
+		if (fault == KEY_UNDECIDED)
+			fault = KEY_OK;
 	}
 	return fault;
 }

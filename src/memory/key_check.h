@@ -21,6 +21,7 @@ enum key_fault {
 	KEY_LACKS_REMOTE_ATOMIC,
 	KEY_OUT_OF_BOUNDS,
 	KEY_NO_PAGES, /* key_check() does not find this out, but a copy does */
+	KEY_UNDECIDED, /* a process that may have lent it cannot be mapped just now */
 	KEY_FAULTS,
 };
 
@@ -46,7 +47,10 @@ enum key_fault key_check_shared(const struct peer *peer, const struct access *ac
 /* Whether @key is that of one of @owner's own MRs in @pd. */
 bool key_is_own(const struct peer *owner, uint32_t key, uint32_t pd);
 
-/* key_check_shared() for each SGE of a list that has any bytes. It stops at the first fault. */
+/*
+ * key_check_shared() for each SGE of a list that has any bytes. It stops at the first fault,
+ * and leaves it to the copy to wait for a key that is undecided.
+ */
 enum key_fault key_check_sges(const struct peer *owner, const struct ibv_sge *sge, unsigned count,
 			      uint32_t pd, uint32_t rights);
 

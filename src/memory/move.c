@@ -271,7 +271,7 @@ static void bring_back(struct move *move)
 	moves_in_force--;
 }
 
-void move_leave(struct span *span)
+void move_leave(struct span *span, bool brings_back)
 {
 	sigset_t signals;
 
@@ -282,7 +282,7 @@ void move_leave(struct span *span)
 	for (struct move *move = moves; move < moves + MOVES; move++) {
 		if (move->owner == span)
 			withdraw(move);
-		if (move->pages.length && overlaps(span, &move->pages) &&
+		if (brings_back && move->pages.length && overlaps(span, &move->pages) &&
 		    !is_registered(&move->pages))
 			bring_back(move);
 	}

@@ -34,8 +34,11 @@ struct span {
  * off, and neither this nor move_leave() does anything.
  */
 void move_enter(struct span *span, struct client *local, struct region *region);
-/* For one that has been revoked. */
-void move_leave(struct span *span);
+/*
+ * For one that has been revoked. Without @brings_back, the pages stay moved until the program
+ * unmaps them or forks.
+ */
+void move_leave(struct span *span, bool brings_back);
 
 /* Brings back what has been moved in this range. It costs one load if nothing has. */
 void move_back(uint64_t start, uint64_t end_address);

@@ -131,7 +131,7 @@ static size_t run(struct batch *batch)
 	struct dma_slot *here = turn->dma.slot, *there = batch->there.slot;
 
 	store_relaxed(&there->guard, GUARD_PENDING);
-	store_relaxed(&here->guard, GUARD_IRREVOCABLE);
+	dma_guard_at_requester(here, turn->client);
 	store_release(&there->key, SPLIT_KEY);
 	store_release(&here->key, MANY_KEYS);
 	fence_full();

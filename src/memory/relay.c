@@ -53,7 +53,8 @@ bool relay_open(struct relayed *relayed, const struct dma *dma, const struct acc
 	struct relay_ring *ring = relay_ring_of(relayed);
 
 	ring->terms = (struct relay_terms){
-		.qp = dma->qp,
+		.qp_owner = dma->qp_owner ?: peer->id,
+		.qp = dma->qp_owner ? dma->owners_qp : dma->qp,
 		.state_word = dma->state_seen,
 		.pd = access->pd,
 		.qpn = access->qpn,
@@ -255,11 +256,12 @@ int relay_submit(struct relayed *relayed, const struct dma *dma, const struct ac
 	struct access part = *access;
 
 	access_limit(&part, RELAY_BUFFER);
-	if (likely(!peer_is_sharer(dma->peer)) || !foreign_forward(&at_owner, &part))
-		return submit(relayed, dma, &part, data, offset);
 
-	int err = submit(relayed, &at_owner, &part, data, offset);
+	int err = likely(!peer_is_sharer(dma->peer)) ? -ENOKEY : foreign_forward(&at_owner, &part);
 
+	if (err)
+		return err == -ENOKEY ? submit(relayed, dma, &part, data, offset) : COPY_BUSY;
+	err = submit(relayed, &at_owner, &part, data, offset);
 	peer_put(at_owner.peer);
 	return err;
 }

@@ -51,15 +51,16 @@ static bool copy_entries(struct relay_turn *turn)
 	return true;
 }
 
-static bool run_turn(const struct relay_server *server, struct relay_turn *turn)
+static bool run_for_qp_of(const struct relay_server *server, struct relay_turn *turn,
+			  struct peer *qp_owner)
 {
 	struct client *local = server->local;
-	const struct qp_block *qp = peer_at(local->self, turn->terms.qp, sizeof(*qp));
-	/* A foreign MR's ring names no QP, since that is in another process. */
+	const struct qp_block *qp = peer_at(qp_owner, turn->terms.qp, sizeof(*qp));
+	/* A requester's access to its own memory names no QP. */
 	_Atomic uint32_t no_state = turn->terms.state_word;
 
 	turn->dma = (struct dma){ .peer = local->self,
-				  .qp = turn->terms.qp,
+				  .qp = qp_owner == local->self ? turn->terms.qp : QP_ELSEWHERE,
 				  .state_word = qp ? &qp->state_word : &no_state,
 				  .state_seen = turn->terms.state_word,
 				  .survives_faults = server->is_service_thread };
@@ -78,6 +79,23 @@ static bool run_turn(const struct relay_server *server, struct relay_turn *turn)
 			       copy_entries(turn);
 
 	dma_end(&turn->dma);
+	return goes_on;
+}
+
+/* The QP is another process's if the key is foreign there (memory/foreign.h). */
+static bool run_turn(const struct relay_server *server, struct relay_turn *turn)
+{
+	struct peer *qp_owner;
+	int err = peer_get(server->local, turn->terms.qp_owner, &qp_owner);
+
+	if (err) {
+		turn->result = err == -ESRCH ? COPY_STALE : COPY_BUSY;
+		return false;
+	}
+
+	bool goes_on = run_for_qp_of(server, turn, qp_owner);
+
+	peer_put(qp_owner);
 	return goes_on;
 }
 

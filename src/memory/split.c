@@ -154,7 +154,7 @@ static bool copy(const struct dma *here, const struct dma *there, const struct s
 
 	there->slot->span[0].iov_len = access->length;
 	store_relaxed(&there->slot->guard, job->address);
-	store_relaxed(&here->slot->guard, GUARD_IRREVOCABLE);
+	dma_guard_at_requester(here->slot, job->client);
 	store_release(&there->slot->key, SPLIT_KEY);
 	store_release(&here->slot->key, access->key);
 	fence_full();

@@ -180,7 +180,7 @@ static enum outcome take_over_reservation(struct hold *hold, uint32_t client)
 	if (!client_seems_stopped(hold->local, client) ||
 	    !atomic_compare_exchange_strong(&target->block->state_word, &state_word,
 					    state_word + 2 * STATE_VERSION) ||
-	    !dma_is_drained(target->peer, 0, target->ref))
+	    !dma_qp_is_drained(target->peer, target->ref))
 		return answer(hold->arrival, OUTCOME_BUSY, "another sender is filling the receive");
 	guarded_store(&target->block->reserved_by, 0, &hold->lock.guard);
 	return OUTCOME_STALE;

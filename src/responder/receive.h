@@ -19,8 +19,8 @@ struct receive {
 enum outcome receive_admit(const struct arrival *arrival, struct receive *receive, bool *held);
 
 /*
- * All three steps, for a short send whose payload can travel with its CQE. If it returns false, it may
- * leave a receive reserved.
+ * All three steps, for a short send whose payload can travel with its CQE. If it returns false, it
+ * may leave a receive reserved.
  */
 bool receive_fast(struct target *target, const struct origin *origin, uint32_t psn,
 		  const struct short_request *request);

@@ -136,7 +136,9 @@ static NOINLINE enum outcome admit_one_sided(const struct arrival *arrival)
 	if (!access.length)
 		return OUTCOME_DONE;
 	if (unlikely(fault = key_check_shared(arrival->target->peer, &access, &grant, NULL)))
-		return reject_access(arrival, fault);
+		return fault == KEY_UNDECIDED ?
+			       answer(arrival, OUTCOME_BUSY, rkey_fault_text(fault)) :
+			       reject_access(arrival, fault);
 	if (unlikely(is_atomic(arrival->request) &&
 		     (grant.region.address - grant.region.iova) % WORD))
 		return reject(arrival, OUTCOME_INVALID_REQUEST,
@@ -154,7 +156,7 @@ static COLD enum outcome drop_bad_qkey(const struct arrival *arrival)
 	return answer(arrival, OUTCOME_DROPPED, "the Q_Key is not the peer's");
 }
 
-/* The first gap after a QP has been handed on is of requests that its old block has taken. */
+/* After a QP has been handed on, its old block may have taken the requests before this one. */
 static COLD bool forgive_psn(const struct arrival *arrival)
 {
 	struct qp_block *block = arrival->connection->block;
@@ -231,7 +233,7 @@ static enum outcome relay(const struct arrival *arrival, const struct dma *dma,
 /* The lender of a foreign key may have payloads waiting too. Returns 0 or an enum copy_error. */
 static NOINLINE int catch_up_with_lender(struct dma dma, const struct access *access)
 {
-	if (!foreign_forward(&dma, access))
+	if (foreign_forward(&dma, access))
 		return 0;
 
 	int err = placement_catch_up(dma.peer);
@@ -464,6 +466,8 @@ NOINLINE enum outcome responder_run_xrc(const struct arrival *arrival)
 
 	if (outcome == OUTCOME_DONE)
 		outcome = responder_run(arrival);
+	if (outcome == OUTCOME_DONE && unlikely(load_relaxed(&connection->block->may_lag_in_psn)))
+		connection->block->may_lag_in_psn = false;
 	dma_end(&dma);
 	return outcome;
 }

@@ -3,6 +3,7 @@
 
 #include "base/sys.h"
 #include "shm/client.h"
+#include "shm/sharers.h"
 
 /* A running requester is usually out within this many steps of backoff(). */
 #define PATIENCE 204
@@ -35,11 +36,12 @@ static bool slot_names(const struct dma_slot *slot, uint32_t key, ref_t qp)
 }
 
 /* The client that holds @slot for @key or @qp, or 0. */
-static uint32_t slot_user(struct client *local, const struct dma_slot *slot, uint32_t key, ref_t qp)
+static uint32_t slot_user(const struct peer *owner, const struct dma_slot *slot, uint32_t key,
+			  ref_t qp)
 {
+	struct client *local = owner->local;
 	uint32_t holder = slot->holder;
-
-	bool has_many = holder == local->id && key && key < MANY_KEYS && slot->key == MANY_KEYS;
+	bool has_many = holder == owner->id && key && key < MANY_KEYS && slot->key == MANY_KEYS;
 
 	return holder && (has_many || slot_names(slot, key, qp)) && !client_is_gone(local, holder) ?
 		       holder :
@@ -57,12 +59,32 @@ static bool clear_guard(struct dma_slot *slot)
 	return false;
 }
 
+/* See dma_guard_at_requester(). */
+static bool cancel_at_requester(const struct peer *owner, const struct dma_slot *slot)
+{
+	struct peer *requester;
+
+	if (owner == owner->local->self || slot->guard != GUARD_IRREVOCABLE ||
+	    !client_is_stopped(owner->local, owner->id))
+		return false;
+
+	int err = peer_get(owner->local, load_racy(&slot->span[0].iov_len), &requester);
+
+	if (err)
+		return err == -ESRCH;
+
+	bool is_cancelled = dma_cancel(requester, owner->id);
+
+	peer_put(requester);
+	return is_cancelled;
+}
+
 static bool cancel_slot(const struct peer *owner, struct dma_slot *slot, uint32_t holder,
 			bool for_qp)
 {
 	struct client *local = owner->local;
 
-	if (!clear_guard(slot))
+	if (!clear_guard(slot) && !cancel_at_requester(owner, slot))
 		return false;
 	/* The requester may still store into the QP's block, which must not be reused yet. */
 	if (for_qp && owner == local->self)
@@ -83,7 +105,6 @@ bool dma_cancel(const struct peer *owner, uint32_t client)
 
 bool dma_is_drained(const struct peer *owner, uint32_t key, ref_t qp)
 {
-	struct client *local = owner->local;
 	struct dma_slot *slots = owner->head->dma_slots;
 
 	fence_full();
@@ -91,12 +112,25 @@ bool dma_is_drained(const struct peer *owner, uint32_t key, ref_t qp)
 		uint32_t holder;
 
 		for (unsigned steps = 0;
-		     (holder = slot_user(local, slot, key, qp)) && steps < PATIENCE;)
+		     (holder = slot_user(owner, slot, key, qp)) && steps < PATIENCE;)
 			backoff(&steps);
 		if (holder && !cancel_slot(owner, slot, holder, !key))
 			return false;
 	}
 	return true;
+}
+
+bool dma_qp_is_drained(const struct peer *owner, ref_t qp)
+{
+	bool is_drained = dma_is_drained(owner, 0, qp);
+	struct sharer_cursor cursor = { 0 };
+
+	if (!peer_is_sharer(owner))
+		return is_drained;
+	for (struct peer *lender; is_drained && (lender = sharer_next(owner, 0, &cursor));
+	     peer_put(lender))
+		is_drained = lender == owner || dma_is_drained(lender, 0, QP_ELSEWHERE);
+	return is_drained;
 }
 
 void dma_block(const struct peer *self)

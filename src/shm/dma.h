@@ -33,7 +33,13 @@ struct dma {
 	struct dma_slot *slot;
 	const struct guard *lock; /* if not NULL, copies are allowed only while this lock is held */
 	bool survives_faults; /* the thread is softib's own, so it need not look for holes first */
+	/* If it has been forwarded (memory/foreign.h): the QP's client, and the QP there. */
+	uint32_t qp_owner;
+	ref_t owners_qp;
 };
+
+/* For dma.qp, if it has been forwarded. */
+#define QP_ELSEWHERE UINT32_MAX
 
 /* Claims a slot. Returns false if all are taken. A full fence has to follow before any check. */
 bool dma_claim(struct dma *dma);
@@ -81,6 +87,19 @@ static inline bool dma_may_touch(const struct dma *dma)
  * under way; one of the two is 0. It does not wait for long.
  */
 bool dma_is_drained(const struct peer *owner, uint32_t key, ref_t qp);
+
+/* dma_is_drained() for a QP, and also for the copies that have been forwarded from it. */
+bool dma_qp_is_drained(const struct peer *owner, ref_t qp);
+
+/*
+ * For an owner that copies between its own memory, under @here, and a requester's, under a slot in
+ * that one's arena. Only the second can be cancelled, so this says where that is.
+ */
+static inline void dma_guard_at_requester(struct dma_slot *here, uint32_t requester)
+{
+	here->span[0].iov_len = requester;
+	store_relaxed(&here->guard, GUARD_IRREVOCABLE);
+}
 
 /*
  * For the owner, while pages change places: waits for all copies, and admits none until unblocked.

@@ -136,6 +136,7 @@ struct relay_entry {
 
 /* What holds for all the entries of a ring. */
 struct relay_terms {
+	uint32_t qp_owner; /* the client in whose arena .qp is */
 	ref_t qp;
 	uint32_t state_word, pd, qpn;
 	uint32_t requester_pd; /* of the lkeys, in a ring that is pulled; otherwise 0 */

@@ -20,18 +20,22 @@ static bool might_have(const struct client_entry *entry, const struct peer *peer
 	       (!key || (key >> 8) - entry->key_base < MR_MAX + MW_MAX);
 }
 
-struct peer *sharer_next(const struct peer *peer, uint32_t key, uint32_t *cursor)
+struct peer *sharer_next(const struct peer *peer, uint32_t key, struct sharer_cursor *cursor)
 {
 	const struct registry *registry = peer->local->link.registry;
 	uint32_t end = MIN(registry->clients_end, CLIENTS_MAX);
 
-	while (*cursor < end) {
-		const struct client_entry *entry = &registry->clients[(*cursor)++];
+	while (cursor->slot < end) {
+		const struct client_entry *entry = &registry->clients[cursor->slot++];
 		uint32_t id = entry->id;
 		struct peer *sharer;
+		int err = id && might_have(entry, peer, key) ? peer_get(peer->local, id, &sharer) :
+							       -ESRCH;
 
-		if (id && might_have(entry, peer, key) && !peer_get(peer->local, id, &sharer))
+		if (!err)
 			return sharer;
+		if (err != -ESRCH)
+			cursor->err = err;
 	}
 	return NULL;
 }

@@ -17,11 +17,16 @@ static inline bool peer_is_sharer(const struct peer *peer)
 	return peer->entry->is_sharer;
 }
 
+/* It starts as zeroes. */
+struct sharer_cursor {
+	uint32_t slot;
+	int err; /* why one was passed over, if it could not be mapped */
+};
+
 /*
  * Gives the next client of @peer's adapter that might have @key, or with a @key of 0 any next one.
- * Those are @peer itself and, if it is a sharer, all the others. Start with a *@cursor of 0. The
- * caller has to put each result.
+ * Those are @peer itself and, if it is a sharer, all the others. The caller has to put each result.
  */
-struct peer *sharer_next(const struct peer *peer, uint32_t key, uint32_t *cursor);
+struct peer *sharer_next(const struct peer *peer, uint32_t key, struct sharer_cursor *cursor);
 
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* Processes that share a context, and so its protection domains and regions. */
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "support/probe.h"
@@ -184,6 +185,71 @@ TEST(a_stopped_owners_region_is_deregistered_at_once_and_for_good)
 	peer_continue(owner->owner);
 	expect_bytes(owner, 0, BYTES, 1);
 	end_call(owner, forget_region, NULL, 0);
+}
+
+TEST(a_flushed_receive_in_a_stopped_processes_memory_is_not_written_later)
+{
+	struct pair pair = pair_connected();
+	struct end *lender = join(pair.near), view = *pair.near;
+
+	view.buffer = lender->buffer;
+	receive(&view, .length = BYTES, .lkey = region_of(lender).lkey);
+	fill(pair.far, 0, BYTES, 1);
+	peer_stop(lender->owner);
+	post(pair.far, IBV_WR_SEND, .length = BYTES);
+	pause_for(GLANCE);
+	end_move(pair.near, IBV_QPS_ERR);
+
+	/* The send gets through only if it can do without the lender. */
+	bool has_arrived = next_completion(pair.near).status == IBV_WC_SUCCESS;
+
+	assert_int_equal(has_arrived, !options.relayed);
+	peer_continue(lender->owner);
+	pause_for(GLANCE);
+	expect_bytes(lender, 0, BYTES, has_arrived ? 1 : BLANK);
+}
+
+/* Returns when the region is refused. */
+static long write_without_pause(struct end *end, void *length)
+{
+	struct ibv_wc wc = { 0 };
+
+	for (int posted = 0; !wc.status; posted--) {
+		for (; posted < 32; posted++)
+			post(end, IBV_WR_RDMA_WRITE, .length = *(uint32_t *)length);
+		wc = next_completion(end);
+	}
+	return wc.status;
+}
+
+static long clear_and_watch(struct end *end, void *unused)
+{
+	(void)unused;
+	fill(end, 0, BYTES, BLANK);
+	pause_for(MS);
+	return pattern_span(end->buffer, BYTES, BLANK) == BYTES;
+}
+
+TEST(a_region_is_deregistered_wherever_its_owner_is_stopped_in_a_stream)
+{
+	for (int round = 0; round < 8; round++) {
+		struct end *here = end_open(THIS_PROCESS), *owner = join(here);
+		struct end *far = connect_to(owner);
+		struct ibv_mr *mr = import_region(here, owner);
+		uint32_t length = round % 2 ? BYTES : 32 * KIB;
+
+		fill(far, 0, BYTES, 1);
+		end_begin(far, write_without_pause, &length, sizeof(length));
+		pause_for(2 * MS);
+		ambush_await(ambush_lay(owner->owner, SIGSTOP, MS));
+		assert_int_equal(ibv_dereg_mr(mr), 0);
+		peer_continue(owner->owner);
+		assert_true(end_call(owner, clear_and_watch, NULL, 0));
+		assert_int_equal(end_finish(far, &length, sizeof(length)), IBV_WC_REM_ACCESS_ERR);
+		end_call(owner, forget_region, NULL, 0);
+		ends_close();
+		peer_dismiss(owner->owner);
+	}
 }
 
 static long leave(struct end *end, void *unused)

@@ -156,8 +156,8 @@ TEST(any_user_modifies_the_queue_pair_and_all_get_its_events)
 	struct xrc xrc = xrc_open(peer_start_on_this_host());
 	struct end *user = open_in(THIS_PROCESS, xrc.creator);
 
-	for (uint32_t round = 1; round <= 2; round++) {
-		reconnect(xrc, user);
+	for (uint32_t round = 1; round <= 4; round++) {
+		reconnect(xrc, round % 2 ? user : xrc.creator);
 		expect_traffic(xrc, round);
 		post(xrc.sender, IBV_WR_RDMA_WRITE, .length = 8, .remote_at = GIB);
 		expect_completion(xrc.sender, 0, IBV_WC_REM_ACCESS_ERR);
@@ -172,6 +172,22 @@ TEST(any_user_modifies_the_queue_pair_and_all_get_its_events)
 	expect_no_event(user);
 	reconnect(xrc, user);
 	expect_traffic(xrc, 3);
+}
+
+TEST(an_heir_checks_the_psn_as_its_creator_would_have)
+{
+	struct xrc xrc = xrc_open(THIS_PROCESS);
+	struct end *heir = open_in(THIS_PROCESS, xrc.creator);
+
+	end_move(heir, IBV_QPS_RESET);
+	end_move(xrc.sender, IBV_QPS_RESET);
+	end_destroy_qp(xrc.creator);
+	end_give_up_early(xrc.sender);
+	xrc.sender->attr.sq_psn ^= 0x100;
+	ends_connect(xrc.sender, heir);
+	xrc.sender->remote = xrc.queue->self;
+	post(xrc.sender, IBV_WR_RDMA_WRITE, .length = 8);
+	expect_completion(xrc.sender, 0, IBV_WC_RETRY_EXC_ERR);
 }
 
 TEST(only_an_xrc_recv_queue_pair_of_the_same_domain_is_opened)

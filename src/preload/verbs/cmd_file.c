@@ -7,11 +7,12 @@
 
 #define MAGIC "softib context"
 
-int cmd_file_new(const struct client *opener)
+int cmd_file_new(const struct client *opener, uint32_t lkey_flip)
 {
 	const struct node *node = &opener->subnet.nodes[opener->node];
-	struct cmd_header header = { MAGIC, opener->link.registry->identity, node->guid,
-				     node_device_index(node), opener->id };
+	struct cmd_header header = { MAGIC,	 opener->link.registry->identity,
+				     node->guid, node_device_index(node),
+				     opener->id, lkey_flip };
 	int fd = sys_memfd("softib-context", sizeof(struct cmd_file));
 
 	if (fd < 0 || syscall(SYS_pwrite64, fd, &header, sizeof(header), 0L) == sizeof(header))

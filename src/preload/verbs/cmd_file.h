@@ -15,6 +15,7 @@ struct cmd_header {
 	uint64_t guid;
 	uint32_t device_index;
 	uint32_t opener; /* the client that has opened the context */
+	uint32_t lkey_flip; /* what swap_lkey() makes of 0 there */
 };
 
 #define PD_SLOTS BIT(19) /* twice as many as an adapter has PDs */
@@ -28,7 +29,7 @@ struct cmd_file {
 };
 
 /* Returns a new file's descriptor, or -errno. */
-int cmd_file_new(const struct client *opener);
+int cmd_file_new(const struct client *opener, uint32_t lkey_flip);
 /* Returns NULL with errno set on failure. */
 struct cmd_file *cmd_file_map(int fd);
 

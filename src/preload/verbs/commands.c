@@ -167,7 +167,7 @@ static int decode(const struct ib_uverbs_ioctl_hdr *header, struct command *comm
 	return command->response ? 0 : -EFAULT;
 }
 
-static int register_memory(struct exporter *exporter, int fd, uint32_t opener,
+static int register_memory(struct exporter *exporter, int fd, const struct cmd_header *header,
 			   const struct command *command)
 {
 	const struct ib_uverbs_reg_mr *wanted = &command->reg;
@@ -184,7 +184,7 @@ static int register_memory(struct exporter *exporter, int fd, uint32_t opener,
 
 	if (!mr)
 		return -ENOMEM;
-	mr->lasts_with = opener;
+	mr->lasts_with = header->opener;
 	exporter->pd.number = wanted->pd_handle;
 
 	int err = mr_init(mr, &exporter->pd, (void *)(uintptr_t)wanted->start, wanted->length,
@@ -195,8 +195,7 @@ static int register_memory(struct exporter *exporter, int fd, uint32_t opener,
 		return err;
 	}
 	memcpy(command->response,
-	       &(struct ib_uverbs_reg_mr_resp){ mr->key, swap_lkey(exporter->hca, mr->key),
-						mr->key },
+	       &(struct ib_uverbs_reg_mr_resp){ mr->key, mr->key ^ header->lkey_flip, mr->key },
 	       sizeof(struct ib_uverbs_reg_mr_resp));
 	mr_let_go(mr, mr);
 	return 0;
@@ -206,7 +205,7 @@ static int deregister_memory(const struct hca *hca, int fd, uint32_t handle)
 {
 	struct region region;
 	struct peer *owner = import_find_mr(hca->client.self, fd, 0, handle, &region);
-	int err = owner ? sharing_revoke_mr(owner, handle) : -ENOENT;
+	int err = owner ? sharing_revoke_mr(owner, handle) : -errno;
 
 	peer_put(owner);
 	return err;
@@ -228,7 +227,7 @@ static int run_with_exporter(int fd, const struct cmd_header *header, const stru
 		return -EIO;
 	sharers_join(local, header->opener);
 	if (command->number == IB_USER_VERBS_CMD_REG_MR)
-		return register_memory(exporter, fd, header->opener, command);
+		return register_memory(exporter, fd, header, command);
 	return deregister_memory(exporter->hca, fd, command->dereg.mr_handle);
 }
 

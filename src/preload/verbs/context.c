@@ -26,7 +26,7 @@ struct vcontext *vcontext_new(struct vdevice *device, int cmd_fd)
 	if (!context)
 		return NULL;
 	if (is_new)
-		cmd_fd = cmd_file_new(&device->hca->client);
+		cmd_fd = cmd_file_new(&device->hca->client, swap_lkey(device->hca, 0));
 
 	int err = init_with_file(context, device->hca, cmd_fd);
 
@@ -121,13 +121,18 @@ static void free_domains(struct vcontext *context)
 		verbs_dealloc_td(&td->ibv);
 }
 
-void vcontext_free(struct vcontext *context)
+void vcontext_free_queues(struct vcontext *context)
 {
 	DESTROY_ALL(&context->context, OBJECT_QP, qp, destroy_qp)
 	DESTROY_ALL(&context->context, OBJECT_SRQ, srq, destroy_srq)
 	list_for_each(struct vxrcd, xrcd, &context->xrcds, link)
 		verbs_close_xrcd(&xrcd->ibv);
 	DESTROY_ALL(&context->context, OBJECT_CQ, cq, cq_fini)
+}
+
+void vcontext_free(struct vcontext *context)
+{
+	vcontext_free_queues(context);
 	DESTROY_ALL(&context->context, OBJECT_MW, mw, mw_fini)
 	DESTROY_ALL(&context->context, OBJECT_MR, mr, mr_fini)
 	list_for_each(struct vmr, mr, &context->context.ended_mrs, mr.object.link)

@@ -417,7 +417,12 @@ EXPORT int ibv_close_device(struct ibv_context *ibv)
 	lock_devices();
 	if (!import_drop(context)) {
 		cmd_file_set_member(context->file, &device->hca->client, false);
-		context->is_kept = true;
+		context->is_kept = is_needed_by_others(context);
+		/* With no QP of its own, it is out of reach once the others have gone. */
+		if (context->is_kept)
+			vcontext_free_queues(context);
+		else
+			end_context(context);
 		end_unneeded_contexts(device);
 	}
 	unlock_devices();

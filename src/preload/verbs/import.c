@@ -119,12 +119,13 @@ EXPORT struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t pd_han
 struct peer *import_find_mr(const struct peer *self, int cmd_fd, uint32_t pd, uint32_t key,
 			    struct region *region)
 {
-	uint32_t cursor = 0;
+	struct sharer_cursor cursor = { 0 };
 
 	for (struct peer *owner; (owner = sharer_next(self, key, &cursor)); peer_put(owner))
 		if (sharing_read_mr(owner, key, region) &&
 		    (pd ? region->pd == pd : cmd_file_reads_pd(cmd_fd, region->pd)))
 			return owner;
+	errno = cursor.err ? -cursor.err : ENOENT;
 	return NULL;
 }
 
@@ -137,6 +138,8 @@ static int refuse_handle(const struct ibv_pd *pd, uint32_t handle)
 	peer_put(owner);
 	if (owner)
 		return refuse(EINVAL, "the MR is of another PD");
+	if (errno != ENOENT)
+		return refuse(errno, "another process's memory cannot be mapped: %m");
 	return refuse(ENOENT, "the context has no MR with handle %#x", handle);
 }
 

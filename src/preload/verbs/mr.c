@@ -106,14 +106,9 @@ EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size
 	return vmr_describe(mr, pd, (void *)(uintptr_t)offset, length);
 }
 
-static int check_not_ended(const struct vmr *mr)
-{
-	return mr->mr.has_ended ? refuse(EINVAL, "the MR has been deregistered already") : 0;
-}
-
 static int deregister_own(struct vmr *mr)
 {
-	int err = check_not_ended(mr);
+	int err = mr_check_not_ended(&mr->mr);
 
 	if (!err && is_observed(mr->ibv.context))
 		check_mr_deregistering(&mr->mr);
@@ -253,7 +248,7 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
 			int access)
 {
 	const struct vmr *vmr = container_of(mr, struct vmr, ibv);
-	int err = check_usable(mr->context) ?: check_not_ended(vmr);
+	int err = check_usable(mr->context) ?: mr_check_not_ended(&vmr->mr);
 
 	if (!err && vmr->owner)
 		err = refuse(EOPNOTSUPP, "an imported MR cannot be re-registered");

@@ -289,7 +289,7 @@ bool import_drop(struct vcontext *context);
 void import_forget_dead_pds(struct ibv_context *context);
 /*
  * Finds the MR with @key in @pd, or with a @pd of 0 in any PD of the context. Returns a reference
- * to its owner, or NULL.
+ * to its owner, or NULL with errno set.
  */
 struct peer *import_find_mr(const struct peer *self, int cmd_fd, uint32_t pd, uint32_t key,
 			    struct region *region);
@@ -307,6 +307,8 @@ void checked_set_operations(struct ibv_context_ops *ops);
 /* For device.c. */
 /* With a @cmd_fd of -1 it is a new context. Otherwise success takes that descriptor over. */
 struct vcontext *vcontext_new(struct vdevice *device, int cmd_fd);
+/* Destroys its QPs, SRQs and CQs. */
+void vcontext_free_queues(struct vcontext *context);
 /* Destroys whatever the program has left in it, as the kernel would. */
 void vcontext_free(struct vcontext *context);
 void vcontext_disown(struct vcontext *context);

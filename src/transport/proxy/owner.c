@@ -208,7 +208,7 @@ bool proxied_stop(struct qp *qp)
 	struct sq *sq = &qp->sq;
 
 	if ((int32_t)(proxied->handed - sq->next) > 0) {
-		if (!cq_is_quiet(&qp->send_cq->view, self) || !dma_is_drained(self, 0, qp->ref))
+		if (!cq_is_quiet(&qp->send_cq->view, self) || !dma_qp_is_drained(self, qp->ref))
 			return false;
 		advance(qp, proxied->block->done);
 		proxied_ring(qp); /* so that their share of the window goes to others */
