@@ -7,7 +7,7 @@
 MODULES=('arch/x86/crypto/crc32*' 'crypto/crc32*' 'lib/*crc*' drivers/infiniband/{core,sw}
 	drivers/virtio drivers/net/{net_failover,tun,veth,virtio_net}.ko
 	fs/{9p,configfs,fscache,netfs,overlayfs} net/{9p,rds} net/core/failover.ko
-	'net/ipv[46]/*udp_tunnel.ko' net/sched/sch_netem.ko)
+	'net/ipv[46]/*udp_tunnel.ko' net/sched/sch_netem.ko drivers/gpu/drm/{drm.ko,drm_shmem_helper.ko,vgem})
 SIW_SOURCES=(Makefile iwarp.h siw.h siw_{cm,mem,verbs}.{c,h} siw_{cq,main,qp,qp_rx,qp_tx}.c)
 
 # Sets RELEASE, and KERNEL to its folder in the cache.
@@ -44,6 +44,7 @@ step_image() {
 	slim "${modules[@]}"
 	depmod -b . "$RELEASE"
 	rm -r ./*.deb boot
+	echo "${MODULES[*]}" >modules
 }
 
 step_headers() {
@@ -109,6 +110,8 @@ run_steps() {
 fill_cache() {
 	{
 		flock 9
+		# siw is installed into the image, so it goes with one that has other modules.
+		grep -qsxF "${MODULES[*]}" "$KERNEL/image/modules" || rm -rf "$KERNEL/image" "$KERNEL/siw"
 		if [[ $1 == *siw* ]]; then
 			run_steps source image headers
 			run_steps siw

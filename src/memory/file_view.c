@@ -11,14 +11,19 @@
 #include "memory/maps.h"
 #include "shm/client.h"
 
-/* A mapping of the file starts and ends at multiples of this. */
-static uint64_t page_size_of(int fd)
+/* Chooses the part of the file to map, as its offset and view->size. */
+static uint64_t choose_part(struct file_view *view, int fd, uint64_t offset, size_t length)
 {
-	struct statfs system;
+	struct statfs system = { 0 };
 
-	if (!fstatfs(fd, &system) && (uint32_t)system.f_type == HUGETLBFS_MAGIC)
-		return system.f_bsize;
-	return getpagesize();
+	fstatfs(fd, &system);
+
+	uint64_t page = (uint32_t)system.f_type == HUGETLBFS_MAGIC ? system.f_bsize : getpagesize();
+	/* Some drivers map a dma-buf from its first page, whatever offset they are given. */
+	uint64_t start = system.f_type == DMA_BUF_MAGIC ? 0 : offset - offset % page;
+
+	view->size = align_up(offset - start + length, page);
+	return start;
 }
 
 static int check_range(struct client *local, int fd, uint64_t offset, size_t length)
@@ -51,11 +56,10 @@ int file_view_open(struct file_view *view, struct client *local, int fd, uint64_
 	if (err)
 		return err;
 
-	uint64_t page = page_size_of(fd), skipped = offset % page;
+	uint64_t start = choose_part(view, fd, offset, length);
 
-	view->size = align_up(skipped + length, page);
-	view->base = sys_map_file(fd, offset - skipped, view->size,
-				  writable ? PROT_READ | PROT_WRITE : PROT_READ);
+	view->base =
+		sys_map_file(fd, start, view->size, writable ? PROT_READ | PROT_WRITE : PROT_READ);
 	if (!view->base) {
 		err = errno;
 		return client_refuse(local, err == ENOMEM ? ENOMEM : EINVAL,
@@ -64,7 +68,7 @@ int file_view_open(struct file_view *view, struct client *local, int fd, uint64_
 	}
 	/* A child would keep the file, with no MR that it could deregister. */
 	syscall(SYS_madvise, view->base, view->size, (long)MADV_DONTFORK);
-	view->bytes = (char *)view->base + skipped;
+	view->bytes = (char *)view->base + (offset - start);
 	view->is_opaque = maps_are_opaque((uintptr_t)view->bytes);
 	return 0;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Regions that are registered by descriptor. Other files stand in for a dma-buf. */
+/* Regions that are registered by descriptor. Other files mostly stand in for a dma-buf. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -11,7 +12,7 @@
 #include "support/probe.h"
 
 #define FILE_BYTES (256 * KIB)
-#define SECRET_BYTES (16 * KIB) /* It counts against `ulimit -l`. */
+#define OPAQUE_BYTES (16 * KIB) /* Secret memory counts against `ulimit -l`. */
 #define FAR_IOVA (UINT64_C(1) << 62)
 
 struct part {
@@ -47,12 +48,40 @@ static int open_temporary(void)
 	return sized(fd);
 }
 
-/* As with most dma-bufs, no system call reaches its pages. Not every kernel has it. */
-static int open_secret(void)
+/* A "dumb" buffer of a graphics driver, exported. The layouts are those of drm_mode.h and drm.h. */
+static int open_dmabuf(const char *card)
 {
+	struct {
+		uint32_t height, width, bits, flags, handle, pitch;
+		uint64_t size;
+	} buffer = { .height = OPAQUE_BYTES / KIB, .width = KIB / 4, .bits = 32 };
+	int device = open(card, O_RDWR | O_CLOEXEC);
+
+	require(!ioctl(device, _IOWR('d', 0xb2, buffer), &buffer));
+
+	struct {
+		uint32_t handle, flags;
+		int fd;
+	} export = { buffer.handle, O_RDWR | O_CLOEXEC, -1 };
+
+	require(!ioctl(device, _IOWR('d', 0x2d, export), &export) && !close(device));
+	return export.fd;
+}
+
+/*
+ * No system call reaches its pages. It is a dma-buf if $BEHAVIOUR_CARD names a graphics card. Else
+ * it is secret memory, or -1 if the kernel has none.
+ */
+static int open_opaque(void)
+{
+	const char *card = getenv("BEHAVIOUR_CARD");
+
+	if (card)
+		return open_dmabuf(card);
+
 	int fd = (int)syscall(SYS_memfd_secret, O_CLOEXEC);
 
-	require(fd < 0 || ftruncate(fd, SECRET_BYTES) == 0);
+	require(fd < 0 || ftruncate(fd, OPAQUE_BYTES) == 0);
 	return fd;
 }
 
@@ -96,28 +125,31 @@ static void exercise_part(struct pair pair, int fd, struct part part)
 	assert_int_equal(ibv_dereg_mr(mr), 0);
 }
 
-COMMON_TEST(any_part_of_a_file_is_reached_at_any_iova_after_its_descriptor_is_closed)
+static void exercise_files(int (*open_file)(void))
 {
-	static int (*const files[])(void) = { open_memfd, open_temporary, open_secret };
 	struct pair pair = pair_connected();
 
-	for (size_t file = 0; file < COUNT(files); file++) {
-		for (size_t part = 0; part < 3; part++) {
-			int fd = files[file]();
+	for (size_t part = 0; part < 3; part++) {
+		int fd = open_file();
+		const struct part parts[] = {
+			{ 0, size_of(fd), 0 },
+			{ 104, 3000, FAR_IOVA + 104 },
+			{ size_of(fd) / 4 + 4088, size_of(fd) / 2 + 3, 4088 },
+		};
 
-			if (fd < 0)
-				continue;
-
-			const struct part parts[] = {
-				{ 0, size_of(fd), 0 },
-				{ 104, 3000, FAR_IOVA + 104 },
-				{ size_of(fd) / 4 + 4088, size_of(fd) / 2 + 3, 4088 },
-			};
-
-			scenario("file %zu, part %zu", file, part);
-			exercise_part(pair, fd, parts[part]);
-		}
+		scenario("part %zu", part);
+		exercise_part(pair, fd, parts[part]);
 	}
+}
+
+COMMON_TEST(any_part_of_a_memfd_is_reached_at_any_iova_after_its_descriptor_is_closed)
+{
+	exercise_files(open_memfd);
+}
+
+COMMON_TEST(so_is_any_part_of_an_ordinary_file)
+{
+	exercise_files(open_temporary);
 }
 
 TEST(a_file_is_reached_no_further_than_its_region)
@@ -177,18 +209,19 @@ TEST(a_descriptor_that_cannot_be_reached_is_refused)
 	require(!close(fd) && !close(ends[0]) && !close(device));
 }
 
-TEST(memory_that_linux_does_not_pin_is_refused_by_its_address)
+COMMON_TEST(an_opaque_file_is_reached_only_by_descriptor)
 {
 	struct ibv_pd *pd = end_open(THIS_PROCESS)->pd;
-	int fd = open_secret();
+	int fd = open_opaque();
 
 	if (fd < 0)
 		return;
 
 	uint8_t *bytes = map_file(fd);
 
-	expect_refused(ibv_reg_mr(pd, bytes, SECRET_BYTES, ALL_RIGHTS), EFAULT);
-	require(!munmap(bytes, SECRET_BYTES) && !close(fd));
+	expect_refused(ibv_reg_mr(pd, bytes, OPAQUE_BYTES, ALL_RIGHTS), EFAULT);
+	require(!munmap(bytes, OPAQUE_BYTES) && !close(fd));
+	exercise_files(open_opaque);
 }
 
 TEST(deregistering_lets_the_file_go)
