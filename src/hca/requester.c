@@ -263,8 +263,9 @@ static inline bool find_short_piece(struct qp *qp, const struct ibv_send_wr *wr,
 	return at;
 }
 
-static inline bool describe_short(struct qp *qp, const struct ibv_send_wr *wr,
-				  struct short_request *request)
+/* All that a plain send of one SGE does not need. */
+static inline bool describe_the_rest(struct qp *qp, const struct ibv_send_wr *wr,
+				     struct short_request *request)
 {
 	static const uint8_t traits[] = {
 		[IBV_WR_RDMA_WRITE] = DOES_WRITE,
@@ -278,19 +279,31 @@ static inline bool describe_short(struct qp *qp, const struct ibv_send_wr *wr,
 	request->imm = request->traits & HAS_IMMEDIATE ? wr->imm_data : 0;
 	request->address = wr->wr.rdma.remote_addr;
 	request->rkey = wr->wr.rdma.rkey;
+	request->data[1] = (struct iovec){ 0 };
+	return wr->num_sge == 1 || find_short_piece(qp, wr, 1, request);
+}
+
+static inline bool describe_short(struct qp *qp, const struct ibv_send_wr *wr,
+				  struct short_request *request)
+{
+	bool is_plain = wr->opcode == IBV_WR_SEND && wr->num_sge == 1 &&
+			!(wr->send_flags & IBV_SEND_SOLICITED);
+
+	request->traits = DOES_SEND;
 	request->is_signalled = qp->sq.signal_all || (wr->send_flags & IBV_SEND_SIGNALED);
 	request->length = 0;
-	request->data[1] = (struct iovec){ 0 };
 	return find_short_piece(qp, wr, 0, request) &&
-	       (wr->num_sge == 1 || find_short_piece(qp, wr, 1, request)) &&
+	       (likely(is_plain) || describe_the_rest(qp, wr, request)) &&
 	       (!(wr->send_flags & IBV_SEND_INLINE) || request->length <= qp->sq.max_inline);
 }
 
 bool requester_post_fast(struct qp *qp, const struct ibv_send_wr *wr)
 {
 	struct sq *sq = &qp->sq;
+	struct iovec data[SHORT_SGES];
 	struct short_request request;
 
+	request.data = data;
 	if (!is_short(qp, wr) || !describe_short(qp, wr, &request))
 		return false;
 	if (request.is_signalled)

@@ -372,6 +372,8 @@ static NOINLINE enum outcome finish(struct hold *hold, enum ibv_wc_status status
 static inline enum step stage(char *to, const struct iovec *data, uint32_t length,
 			      struct guard *guard)
 {
+	if (likely(length == data->iov_len && length <= CQ_PAYLOAD_MAX))
+		return guarded_copy(to, data->iov_base, length, guard);
 	if (likely(length <= CQ_PAYLOAD_MAX))
 		return payload_stage(data, 0, to, length, true, guard);
 

@@ -75,9 +75,9 @@ static inline bool is_write_with_immediate(unsigned traits)
 
 /* The commonest request: a send or an RDMA write on RC, with immediate or without. */
 struct short_request {
-	struct iovec data[SHORT_SGES];
+	struct iovec *data; /* SHORT_SGES of them, or one for a plain send that has no more */
 	uint64_t length;
-	uint64_t address;
+	uint64_t address; /* These three are not set for a send with no other trait. */
 	uint32_t rkey, imm;
 	unsigned traits;
 	bool is_signalled;

@@ -236,7 +236,7 @@ static NOINLINE bool may_complete(struct qp *qp)
 	return false;
 }
 
-FLATTEN bool deliver_fast(struct qp *qp, const struct short_request *request)
+static inline bool deliver_short(struct qp *qp, const struct short_request *request)
 {
 	struct direct_qp *direct = direct_of(qp);
 	struct path *path = &direct->path;
@@ -260,4 +260,20 @@ FLATTEN bool deliver_fast(struct qp *qp, const struct short_request *request)
 	if (is_write_with_immediate(request->traits))
 		qp->sq.has_deferred_write = true;
 	return likely(!qp->sq.has_deferred_write) || !request->is_signalled || may_complete(qp);
+}
+
+static NOINLINE FLATTEN bool deliver_any_short(struct qp *qp, const struct short_request *request)
+{
+	return deliver_short(qp, request);
+}
+
+/* A plain send gets a copy of the code in which its traits are constant. */
+FLATTEN bool deliver_fast(struct qp *qp, const struct short_request *request)
+{
+	if (request->traits != DOES_SEND)
+		return deliver_any_short(qp, request);
+	return deliver_short(qp, &(struct short_request){ .data = request->data,
+							  .length = request->length,
+							  .traits = DOES_SEND,
+							  .is_signalled = request->is_signalled });
 }
