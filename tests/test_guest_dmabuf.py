@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-"""softib in the guest, on real dma-bufs. They come from vgem, Linux's graphics driver for no GPU."""
+"""softib in the guest, on the real dma-bufs of vgem, Linux's graphics driver for no GPU."""
 
 import pytest
 
