@@ -16,7 +16,7 @@
 static bool is_ours(const struct mapping *mapping)
 {
 	static const char *const files[] = { "/memfd:softib-arena ", "/memfd:softib-subnet ",
-					     "/memfd:softib-registry " };
+					     "/memfd:softib-registry ", "/memfd:softib-context " };
 
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
 		if (!strncmp(mapping->path, files[i], strlen(files[i])))

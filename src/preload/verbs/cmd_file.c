@@ -10,9 +10,14 @@
 int cmd_file_new(const struct client *opener, uint32_t lkey_flip)
 {
 	const struct node *node = &opener->subnet.nodes[opener->node];
-	struct cmd_header header = { MAGIC,	 opener->link.registry->identity,
-				     node->guid, node_device_index(node),
-				     opener->id, lkey_flip };
+	struct cmd_header header = {
+		.magic = MAGIC,
+		.device_index = node_device_index(node),
+		.opener = opener->id,
+		.lkey_flip = lkey_flip,
+		.fabric = opener->link.registry->identity,
+		.guid = node->guid,
+	};
 	int fd = sys_memfd("softib-context", sizeof(struct cmd_file));
 
 	if (fd < 0 || syscall(SYS_pwrite64, fd, &header, sizeof(header), 0L) == sizeof(header))

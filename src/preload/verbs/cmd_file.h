@@ -10,12 +10,12 @@
 #include "hca/pd.h"
 
 struct cmd_header {
-	char magic[16];
-	uint64_t fabric; /* see registry.identity */
-	uint64_t guid;
+	char magic[20]; /* so long that the structure has no padding */
 	uint32_t device_index;
 	uint32_t opener; /* the client that has opened the context */
 	uint32_t lkey_flip; /* what swap_lkey() makes of 0 there */
+	uint64_t fabric; /* see registry.identity */
+	uint64_t guid;
 };
 
 #define PD_SLOTS BIT(19) /* twice as many as an adapter has PDs */
