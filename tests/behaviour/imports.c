@@ -197,16 +197,19 @@ TEST(a_flushed_receive_in_a_stopped_processes_memory_is_not_written_later)
 	fill(pair.far, 0, BYTES, 1);
 	peer_stop(lender->owner);
 	post(pair.far, IBV_WR_SEND, .length = BYTES);
-	pause_for(GLANCE);
-	end_move(pair.near, IBV_QPS_ERR);
 
 	/* The send gets through only if it can do without the lender. */
-	bool has_arrived = next_completion(pair.near).status == IBV_WC_SUCCESS;
+	bool arrives = !options.relayed;
 
-	assert_int_equal(has_arrived, !options.relayed);
+	if (arrives)
+		expect_success(pair.far, 0);
+	else
+		pause_for(GLANCE);
+	end_move(pair.near, IBV_QPS_ERR);
+	expect_completion(pair.near, 0, arrives ? IBV_WC_SUCCESS : IBV_WC_WR_FLUSH_ERR);
 	peer_continue(lender->owner);
 	pause_for(GLANCE);
-	expect_bytes(lender, 0, BYTES, has_arrived ? 1 : BLANK);
+	expect_bytes(lender, 0, BYTES, arrives ? 1 : BLANK);
 }
 
 /* Returns when the region is refused. */
