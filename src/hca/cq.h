@@ -9,7 +9,7 @@
  *
  * A CQE in the shared ring still depends on its QP, and on its lkey if its payload has not been
  * placed. So before one of those goes away, the owner "collects": it moves every CQE from the
- * shared ring to the private one, and places the payloads on the way.
+ * shared ring to its place in the private one, and places the payloads on the way.
  */
 #ifndef SOFTIB_HCA_CQ_H
 #define SOFTIB_HCA_CQ_H

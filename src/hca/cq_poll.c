@@ -425,13 +425,31 @@ bool cq_poll_one(struct cq *cq, struct ibv_wc *wc, uint64_t *stamp)
 	return cq->view.stamped ? !stays_empty(cq) && take(cq, 1, wc, stamp) : cq_poll(cq, 1, wc);
 }
 
+/* Moves the first entry of the private ring behind the last. */
+static void local_rotate(struct cq *cq)
+{
+	uint32_t count = load_relaxed(&cq->local_count);
+
+	*local_at(cq, count) = *local_at(cq, 0);
+	if (cq->stamps)
+		*stamp_at(cq, count) = *stamp_at(cq, 0);
+	cq->local_head++;
+}
+
+/* The private ring goes round once, and so comes out merged in the order that a poll gives. */
 NOINLINE void cq_collect_locked(struct cq *cq)
 {
 	struct pass pass = { .is_polling = false };
+	uint32_t unmerged = load_relaxed(&cq->local_count);
 	const struct cqe *cqe;
 
+	if (!shared_at(cq, 0))
+		return;
 	/* Bounded, as the senders of other QPs may go on adding CQEs. */
 	for (uint32_t left = cq->view.size; left && (cqe = shared_at(cq, 0)); left--) {
+		for (; unmerged && !gives_way(cq, local_at(cq, 0)); unmerged--)
+			local_rotate(cq);
+
 		struct ibv_wc wc;
 		struct qp *qp =
 			is_of_send(cqe) ? reap_send(cq, cqe, &wc) : reap(cq, cqe, &wc, &pass);
@@ -450,6 +468,8 @@ NOINLINE void cq_collect_locked(struct cq *cq)
 		shared_pop(cq, cqe, &pass);
 	}
 	pass_end(&pass);
+	for (; unmerged; unmerged--)
+		local_rotate(cq);
 }
 
 void cq_collect(struct cq *cq)

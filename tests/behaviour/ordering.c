@@ -29,20 +29,44 @@ TEST(requests_of_mixed_kinds_and_sizes_complete_in_order)
 		assert_int_equal(expect_success(pair.far, id).byte_len, sent[id]);
 }
 
-COMMON_TEST(one_queue_gives_sends_and_receives_in_order_of_time)
+/* The near end polls nothing. Its sends have the even ids, and the replies the odd ones. */
+static void exchange(struct pair pair, uint32_t first, uint32_t end)
 {
-	struct pair pair = pair_connected(.type = IBV_QPT_RC);
-
-	for (uint32_t id = 0; id < 40; id += 2) {
+	for (uint32_t id = first; id < end; id += 2) {
 		receive(pair.far, .id = id);
-		receive(pair.near, .id = id + 1);
+		receive(pair.near, .id = id + 1, .length = 8);
 		post(pair.near, IBV_WR_SEND, .id = id);
 		expect_success(pair.far, id);
 		post(pair.far, IBV_WR_SEND, .id = id + 1);
 		expect_success(pair.far, id + 1);
 	}
+}
+
+COMMON_TEST(one_queue_gives_sends_and_receives_in_order_of_time)
+{
+	struct pair pair = pair_connected(.type = IBV_QPT_RC);
+
+	exchange(pair, 0, 40);
 	for (uint32_t id = 0; id < 40; id++)
 		expect_success(pair.near, id);
+}
+
+TEST(deregistering_and_resizing_keep_the_order_of_unpolled_completions)
+{
+	struct pair pair = pair_connected(.type = IBV_QPT_RC);
+	struct end *near = pair.near;
+	struct ibv_mr *mr = near->mr;
+
+	near->mr = ibv_reg_mr(near->pd, mr->addr, mr->length, IBV_ACCESS_LOCAL_WRITE);
+	assert_non_null(near->mr);
+	exchange(pair, 0, 10);
+	assert_int_equal(ibv_dereg_mr(near->mr), 0);
+	near->mr = mr;
+	exchange(pair, 10, 20);
+	assert_int_equal(ibv_resize_cq(near->cq, 2 * near->cq->cqe), 0);
+	exchange(pair, 20, 30);
+	for (uint32_t id = 0; id < 30; id++)
+		expect_success(near, id);
 }
 
 TEST(a_waiting_send_holds_back_later_requests)
