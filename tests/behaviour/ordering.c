@@ -134,6 +134,7 @@ COMMON_TEST(a_fenced_write_does_not_disturb_an_earlier_read)
 	     .flags = IBV_SEND_FENCE);
 	expect_success(pair.near, 0);
 	expect_bytes(pair.near, 0, 2 * MIB, 7);
+	await_placement(pair.near);
 	expect_bytes(pair.far, 2 * MIB - 100, 100, BLANK);
 }
 
